@@ -1,0 +1,3 @@
+# Concrete words first, with concreteness learned from the training images.
+base: coco_vanilla
+difficulty: concreteness

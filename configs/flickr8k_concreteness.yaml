@@ -1,0 +1,2 @@
+base: flickr8k_vanilla
+difficulty: concreteness

@@ -1,0 +1,286 @@
+"""Every setting of a run, declared once, and how YAML files and `key=value` arguments fill them."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from easyfirst.errors import UserError, unknown
+from easyfirst.files import read_yaml
+
+_PACKAGE = Path(__file__).resolve().parent
+SCRIPTS = _PACKAGE / "flat" if (_PACKAGE / "flat").is_dir() else _PACKAGE.parent  # in a wheel, or in a checkout
+CONFIGS = SCRIPTS / "configs"
+
+
+def key(default: Any, doc: str, *choices: str, low: float = 0, below: float = math.inf) -> Any:
+    return field(default=default, metadata={"doc": doc, "choices": choices, "low": low, "below": below})
+
+
+@dataclass(frozen=True)
+class Config:
+    """A run's identity leaves out values that equal these defaults, so a default must never change."""
+
+    # Where and how a run happens. These keys are no part of its identity.
+    data: str = key("", "The prepared dataset.")
+    out: str = key("", "The run's folder. By default one under `runs`, named for the run's identity.")
+    runs: str = key("runs", "Where runs, their teachers and cached difficulties are kept.")
+    device: str = key("auto", "`auto` (CUDA when present), `cpu`, `cuda` or `cuda:N`.")
+    threads: int = key(0, "CPU threads; 0 leaves the choice to torch.")
+    splits: tuple[str, ...] = key(("val", "test"), "The splits to decode and score after training.", "val", "test")
+    checkpoint_seconds: float = key(120.0, "Time between saves of the last checkpoint.")
+
+    # Data
+    seed: int = key(0, "Seeds the weights, draws, noise and dropout.", below=2**32)
+    subset: int = key(0, "Train on this many items; 0 is all. Smaller subsets lie inside larger ones.")
+    subset_seed: int = key(0, "Seeds the order from which subsets are cut.")
+    held_out_after: int = key(0, "The largest subset. The items after it are the held-out set.")
+    held_out: bool = key(False, "Train on the held-out set.")
+    min_count: int = key(5, "A word needs this many occurrences in the training subset.", low=1)
+    max_words: int = key(16, "Training captions are cut to this many words.", low=1)
+    standardise: bool = key(False, "Centre the features and divide them by one overall deviation.")
+    frame_stride: int = key(1, "Poses: use every nth frame.", low=1)
+    max_events: int = key(6, "Videos: train on each one's first events.", low=1)
+    max_events_decoded: int = key(16, "Videos: describe each one's first events.", low=1)
+
+    # Model
+    model: str = key("lstm", "Images: `lstm`. Poses: `gru`, `text`. Videos: `vltint`, `vanilla`, `xl`, `xlrg`, `mart`.")
+    width: int = key(512, "Hidden width.", low=2)
+    layers: int = key(2, "Layers, in all models but the LSTM.", low=1)
+    dropout: float = key(0.5, "The rate when there is no dropout ramp.", below=1)
+    scheduled_sampling: float = key(0.25, "LSTM: the highest chance of reading its own word; 0 is off.", below=1)
+    heads: int = key(12, "Videos: attention heads.", low=1)
+    word_width: int = key(512, "Videos: width of the word table.", low=1)
+    word_vectors: str = key("", "Videos: start the word table from GloVe text, or an .npz of `words` and `vectors`.")
+    video_slots: int = key(100, "Videos: slots for an event's rows, CLS and SEP.", low=3)
+    mish: bool = key(False, "Videos: Mish in place of every ReLU and GELU.")
+    label_smoothing: float = key(0.1, "Videos: the target's mass on wrong words.", below=1)
+    unlikelihood: float = key(0.1, "Videos: weight of the penalty on repeating a word.")
+    vl_weight: float = key(1.0, "VLTinT: weight of the VL loss.")
+    hard_selection: bool = key(False, "VLTinT: HAM's hard selection.")
+    share_word_dropout: bool = key(True, "VLTinT: a scene word's occurrences in a batch share a dropout mask (faster).")
+
+    # Training
+    epochs: int = key(30, "An epoch is the steps that one plain pass over the training items takes.", low=1)
+    batch_size: int = key(10, "Items in a batch.", low=1)
+    captions_per_item: int = key(5, "Images and poses: captions drawn for each item.", low=1)
+    lr: float = key(5e-4, "AdamW's learning rate.")
+    lr_schedule: str = key("step", "How the rate falls.", "step", "linear", "constant")
+    lr_decay: float = key(0.8, "`step`: the factor.")
+    lr_decay_epochs: int = key(3, "`step`: the epochs between decays.", low=1)
+    warmup: float = key(0.0, "The share of the steps over which the rate rises from 0.", below=1)
+    beta2: float = key(0.999, "AdamW's second-moment decay.", below=1)
+    adam_eps: float = key(1e-8, "AdamW's epsilon.")
+    weight_decay: float = key(0.0, "Decoupled decay, except on biases and on LN gains outside Proj.")
+    clip_value: float = key(0.1, "Clamp each gradient element to this; 0 is off.")
+    clip_norm: float = key(0.0, "Clip the global gradient norm to this; 0 is off.")
+    ema: float = key(0.0, "Decay of the averaged weights that are validated and kept; 0 is off.", below=1)
+    precision: str = key("float32", "Training arithmetic; `tf32` matters on CUDA only.", "float32", "tf32", "bf16")
+    validate_steps: int = key(0, "Steps between validations; 0 is once an epoch.")
+    select_on: str = key("cider", "The greedy validation score that picks the checkpoint.", "cider", "bleu4", "bleu1")
+    patience: int = key(0, "Stop after this many validations without a better score; 0 never stops.")
+    patience_from_peak: bool = key(False, "Count patience from the epoch at which ramps peak, with or without ramps.")
+
+    # Curriculum over sentences or words
+    difficulty: str = key(
+        "none", "What makes an example hard.", "none", "concreteness", "norms", "loss", "random", "self_paced"
+    )
+    level: str = key("word", "Weight words, or sample sentences.", "word", "sentence")
+    selection: str = key("hard", "Keep the easy share, or weight by the teacher's probability.", "hard", "soft")
+    reverse: bool = key(False, "The control that puts hard examples first.")
+    teacher: str = key("self", "`loss`: what the teacher trains on.", "self", "held", "whole")
+    soft_sentences: str = key("per_token", "Soft weights from the geometric mean, or the paper's product.", "per_token", "literal")
+    assignment: int = key(0, "`random`: which assignment of scores, for this seed.")
+    easy_share: float = key(0.5, "The easy share at the start.", low=0.01, below=1)
+    pacing: str = key("two_stage", "How the easy share grows during stage 1.", "two_stage", "linear", "root")
+    stage1_epochs: float = key(0.0, "Length of stage 1; 0 is five epochs, or a sixth of a run of under 30.")
+    plateau: int = key(0, "End stage 1 after this many logged stretches without a lower loss; 0 is off.")
+    double_batch: bool = key(True, "Double the batch in stage 1 of hard two-stage word curricula.")
+    norms: str = key("data/concreteness", "`norms`: the human ratings (txt, csv or xlsx), or their folder.")
+    neighbours: int = key(50, "`concreteness`: k.", low=1)
+    neighbour_search: str = key("auto", "`concreteness`: `auto` is exact up to 200,000 scenes.", "auto", "exact", "annoy")
+    neighbour_vectors: str = key("features", "`concreteness`: stored features, or the vanilla model's.", "features", "model")
+    concreteness_min_count: int = key(1, "`concreteness`: words of fewer scenes are hard.", low=1)
+
+    # Curriculum over noise and dropout
+    noise: str = key("none", "Gaussian noise on the features.", "none", "ramp", "fixed")
+    noise_max: float = key(0.3, "Its deviation at the peak, or throughout.")
+    noise_units: str = key("deviation", "Relative to the features' deviation, or as given.", "deviation", "absolute")
+    dropout_ramp: bool = key(False, "Ramp every dropout site from 0 to `dropout_max`.")
+    dropout_max: float = key(0.25, "The rate at the peak.", below=1)
+    ramp_epochs: float = key(0.0, "When the ramps peak; 0 is epoch 25, or halfway through a run of under 50.")
+
+    # Evaluation
+    beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1)
+    max_length: int = key(20, "The most tokens to generate.", low=1)
+    retrieval: bool = key(False, "Images and poses: measure Hit@20 and mean rank.")
+    mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", low=1)
+    recall: bool = key(False, "Measure verb, noun and pair recall.")
+    opposites: tuple[str, ...] = key((), "Word pairs such as `left/right`, whose output vectors' cosine is measured.")
+
+    def __post_init__(self) -> None:
+        problems = {
+            "selection=soft weights by a teacher's probability: it needs difficulty=loss, without reverse or pacing": (
+                self.selection == "soft" and (self.difficulty != "loss" or self.reverse or self.pacing != "two_stage")
+            ),
+            "difficulty=self_paced needs level=word, without reverse": (
+                self.difficulty == "self_paced" and (self.level != "word" or self.reverse)
+            ),
+            "reverse=true needs a difficulty to reverse": self.reverse and self.difficulty == "none",
+            "the held-out set needs held_out_after, no smaller than subset, which must not be 0": (
+                (self.held_out and not self.held_out_after)
+                or (self.difficulty == "loss" and self.teacher == "held" and not 0 < self.subset <= self.held_out_after)
+            ),
+            "stage1_epochs must be below epochs": self.stage1_epochs >= self.epochs,
+            "width must be even": self.width % 2,
+            "each of opposites must be two words and a slash, as in left/right": (
+                any(pair.count("/") != 1 for pair in self.opposites)
+            ),
+        }
+        if problem := next((text for text, found in problems.items() if found), None):
+            raise UserError(f"{problem}.")
+
+    @property
+    def stage1(self) -> float:
+        """Stage 1's length in epochs."""
+        return self.stage1_epochs or min(5, self.epochs / 6)
+
+    @property
+    def peak(self) -> float:
+        """The epoch at which the ramps peak."""
+        return self.ramp_epochs or min(25, self.epochs / 2)
+
+    def plain(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+
+    def vanilla(self) -> Config:
+        """The same run without any curriculum."""
+        names = list(KEYS)
+        curriculum = names[names.index("difficulty") : names.index("ramp_epochs")]
+        return replace(self, **{name: KEYS[name].default for name in curriculum})
+
+    def settings(self) -> dict[str, Any]:
+        """The values that can change the result and differ from their defaults."""
+        names = list(KEYS)
+        ignored = names[: names.index("seed")] + [n for n, used in self._conditional().items() if not used]
+        return {n: v for n, v in self.plain().items() if n not in ignored and getattr(self, n) != KEYS[n].default}
+
+    def _conditional(self) -> dict[str, bool]:
+        learned = ("neighbours", "neighbour_search", "neighbour_vectors", "concreteness_min_count")
+        return {
+            "norms": self.difficulty == "norms",
+            **dict.fromkeys(learned, self.difficulty == "concreteness"),
+            **dict.fromkeys(("noise_max", "noise_units"), self.noise != "none"),
+            "dropout_max": self.dropout_ramp,
+        }
+
+    def teacher_config(self) -> Config | None:
+        """The run that must finish before this one can start."""
+        vanilla = replace(self.vanilla(), out="", splits=())
+        if self.difficulty == "loss" and self.teacher != "self":
+            return replace(vanilla, subset=0, held_out=self.teacher == "held")
+        by_model = self.difficulty == "concreteness" and self.neighbour_vectors == "model"
+        return vanilla if self.difficulty == "loss" or by_model else None
+
+
+KEYS = {entry.name: entry for entry in fields(Config)}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def _convert(name: str, value: Any) -> Any:
+    default, rules = KEYS[name].default, KEYS[name].metadata
+    if isinstance(default, tuple):
+        parts = value if isinstance(value, list | tuple) else _scalar(name, value).strip("[]").split(",")
+        return tuple(_choice(name, text) for part in parts if (text := _scalar(name, part)))
+    text = _scalar(name, value)
+    if isinstance(default, bool):
+        if text.lower() not in _BOOLEANS:
+            raise unknown(f"value for {name}", value, ["true", "false"])
+        return _BOOLEANS[text.lower()]
+    if isinstance(default, str):
+        return _choice(name, text or ("none" if "none" in rules["choices"] else ""))
+    try:
+        amount = float(text)
+    except ValueError:
+        amount = math.nan
+    if not rules["low"] <= amount < rules["below"] or (isinstance(default, int) and not amount.is_integer()):
+        limits = f"of at least {rules['low']}" + (f" and below {rules['below']}" if rules["below"] < math.inf else "")
+        raise UserError(f"{name} must be a {'whole ' * isinstance(default, int)}number {limits}, not {value!r}.")
+    return type(default)(amount)
+
+
+def _scalar(name: str, value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise UserError(f"{name} takes one value, not a {'list' if isinstance(value, list) else 'mapping'}.")
+    return "" if value is None else str(value).strip()
+
+
+def _choice(name: str, text: str) -> str:
+    choices = KEYS[name].metadata["choices"]
+    if choices and text.lower() not in choices:
+        raise unknown(f"value for {name}", text, choices)
+    return text.lower() if choices else text
+
+
+def checked(values: Mapping[str, Any], where: object) -> dict[str, Any]:
+    """Values of the right types, under known keys."""
+    result = {}
+    try:
+        if not isinstance(values, Mapping):
+            raise UserError("expected `key: value` pairs.")
+        for given, value in values.items():
+            name = str(given).strip().lower().replace("-", "_")
+            if name not in KEYS:
+                raise unknown("config key", given, KEYS)
+            result[name] = _convert(name, value)
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
+    return result
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    pairs = [argument.partition("=") for argument in arguments]
+    if bad := [name for name, equals, _ in pairs if not equals]:
+        raise UserError(f"{bad[0]!r} is not of the form key=value.")
+    return checked({name: value for name, _, value in pairs}, "on the command line")
+
+
+def locate(name: str | Path, folder: Path = CONFIGS, beside: Path = Path()) -> Path:
+    """A YAML file, by its path or by the name of a bundled one."""
+    path = Path(name)
+    candidates = [beside / path, beside / f"{path}.yaml"]
+    if path.parent.name in ("", folder.name) and not path.is_absolute():
+        candidates += [folder / path.name, folder / f"{path.name}.yaml"]
+    if found := next((candidate for candidate in candidates if candidate.is_file()), None):
+        return found
+    raise unknown("file", str(name), sorted(file.stem for file in folder.glob("*.yaml")))
+
+
+def _layers(path: Path, below: tuple[Path, ...] = ()) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A file's values and its `demo` values, each on top of those of its `base`."""
+    if path.resolve() in below:
+        raise UserError(f"{path} is its own base. Give it another name or another base.")
+    content = read_yaml(path)
+    base, demo = content.pop("base", None), content.pop("demo", None) or {}
+    values, small = _layers(locate(str(base), beside=path.parent), (*below, path.resolve())) if base else ({}, {})
+    return values | checked(content, path), small | checked(demo, path)
+
+
+def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, demo: bool = False) -> Config:
+    values, small = _layers(locate(name))
+    if demo and "data" not in small:
+        raise UserError(f"{name} has no demo settings. Give it a bundled config as its `base`.")
+    return Config(**values | (small if demo else {}) | checked(overrides or {}, name))
+
+
+def describe_keys() -> str:
+    lines = []
+    for name, entry in KEYS.items():
+        choices = f" One of: {', '.join(entry.metadata['choices'])}." if entry.metadata["choices"] else ""
+        start = f"  {name}={','.join(entry.default) if isinstance(entry.default, tuple) else entry.default} ".ljust(30)
+        lines.append(textwrap.fill(entry.metadata["doc"] + choices, 110, initial_indent=start, subsequent_indent=" " * 30))
+    return "config keys, with their defaults:\n" + "\n".join(lines)

@@ -1,0 +1,119 @@
+"""A prepared dataset: a JSON description beside memory-mapped arrays. docs/formats.md has the layout."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from easyfirst.config import Config
+from easyfirst.errors import UserError
+from easyfirst.files import Array, read_json
+
+FORMAT = 1
+SPLITS = ("train", "val", "test")
+
+
+def is_prepared(folder: Path) -> bool:
+    return (folder / "dataset.json").is_file()
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """The concatenation of arange(start, start + count) for each pair."""
+    return np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+
+
+def offsets(counts: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+class Dataset:
+    """Items are images, pose clips or videos. Each array holds every item's rows, one item after another."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        if not is_prepared(self.folder):
+            raise UserError(f"{folder} is not a prepared dataset. Make one with prepare_data.py.")
+        self.description: dict[str, Any] = read_json(self.folder / "dataset.json")
+        if (version := self.description.get("format")) != FORMAT:
+            raise UserError(f"{folder} has format {version}, and this easyfirst reads format {FORMAT}. Update it.")
+        self.name = self.folder.resolve().name
+        self.kind: str = self.description["kind"]
+        self.fingerprint: str = self.description["fingerprint"]
+        self.demo: bool = self.description["source"] == "demo"
+        self.arrays = {name: self._map(name) for name in self.description["arrays"]}
+        self.starts = {name: offsets(self._map(f"{name}.counts")) for name in self.arrays}
+
+    def _map(self, name: str) -> Array:
+        try:
+            return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        except (OSError, ValueError, EOFError) as error:
+            raise UserError(f"{self.folder / name}.npy is damaged ({error}). Prepare the dataset again.") from None
+
+    @cached_property
+    def words(self) -> list[str]:
+        """What the ids in `tokens` and `scene_words` stand for."""
+        return read_json(self.folder / "words.json")
+
+    @cached_property
+    def token_starts(self) -> Array:
+        return offsets(self.arrays["lengths"])
+
+    @cached_property
+    def people_starts(self) -> Array:
+        return offsets(self.arrays["people_per_row"])
+
+    def width(self, name: str) -> int:
+        """An array's row width, or 0 if the dataset lacks it."""
+        return int(self.arrays[name].shape[1]) if name in self.arrays else 0
+
+    def rows(self, name: str, item: int) -> Array:
+        return self.arrays[name][self.starts[name][item] : self.starts[name][item + 1]]
+
+    def record(self, item: int) -> dict[str, Any]:
+        """An item's id and captions; a video's also has its timestamps."""
+        return json.loads(self.rows("records", item).tobytes())
+
+    def references(self, item: int) -> list[str]:
+        """What a prediction is scored against: a video's paragraphs, or any other item's captions."""
+        record = self.record(item)
+        return record.get("references") or ([" ".join(record["captions"])] if self.kind == "video" else record["captions"])
+
+    def split(self, name: str) -> Array:
+        return np.flatnonzero(self.arrays["split"] == SPLITS.index(name))
+
+    def training_items(self, config: Config) -> Array:
+        """The config's subset or held-out set: a stretch of one seeded order of the training split."""
+        order = np.random.default_rng(config.subset_seed).permutation(self.split("train"))
+        start = config.held_out_after if config.held_out else 0
+        if start + max(config.subset, 1) > len(order):
+            key = "held_out_after" if config.held_out else "subset"
+            raise UserError(f"{self.folder} has {len(order)} training items, too few for {key}={getattr(config, key)}.")
+        return np.sort(order[start : start + config.subset if config.subset else None])
+
+    def frequent_words(self, items: Array, min_count: int) -> list[str]:
+        """The words that these items' captions use often enough, commonest first."""
+        starts, counts = self.starts["tokens"], np.zeros(len(self.words), np.int64)
+        for block in np.array_split(items, len(items) // 4096 + 1):
+            tokens = self.arrays["tokens"][ranges(starts[block], starts[block + 1] - starts[block])]
+            counts += np.bincount(tokens, minlength=len(counts))
+        kept = sorted(np.flatnonzero(counts >= min_count), key=lambda i: (-counts[i], self.words[i]))
+        if not kept:
+            raise UserError(f"no word occurs {min_count} times in the training captions. Lower min_count.")
+        return [self.words[i] for i in kept]
+
+    def moments(self, items: Array, most: int = 4096) -> tuple[Array, float, float]:
+        """The features' mean vector, their deviation about it, and their deviation about their overall mean.
+
+        From at most `most` evenly spaced items.
+        """
+        count, total, squares = 0, np.zeros(self.width("features")), 0.0
+        for item in items[:: -(-len(items) // most)]:
+            rows = self.rows("features", item).astype(np.float64)
+            count, total, squares = count + len(rows), total + rows.sum(0), squares + (rows**2).mean(1).sum()
+        mean = total / count
+        about, overall = (max(squares / count - m, 0) ** 0.5 or 1.0 for m in ((mean**2).mean(), mean.mean() ** 2))
+        return mean.astype(np.float32), float(about), float(overall)

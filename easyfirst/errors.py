@@ -1,0 +1,65 @@
+"""Mistakes that a user can fix, and how they reach the terminal."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any, NoReturn
+
+
+class UserError(Exception):
+    """Its message names the file, the place and the remedy, and is shown without a traceback."""
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def unknown(what: str, given: object, choices: Iterable[object]) -> UserError:
+    """The error for a misspelt name, with the nearest valid one."""
+    names = [str(choice) for choice in choices]
+    nearest = difflib.get_close_matches(str(given), names, n=1, cutoff=0)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UserError(f"unknown {what} {given!r}.{hint}" + (f" Choices: {', '.join(names)}." if len(names) < 40 else ""))
+
+
+def need(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(f"this needs {module} ({error}). In the repository, run: pip install '.[{extra}]'") from None
+
+
+def say(message: str) -> None:
+    """Progress and notices go to standard error, which leaves standard output for results."""
+    from tqdm import tqdm
+
+    tqdm.write(message, file=sys.stderr)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    raise Stopped(number)
+
+
+def stop_on_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+
+
+def run_command(main: Callable[[], int | None]) -> NoReturn:
+    stop_on_signals()
+    try:
+        sys.exit(main())
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except Stopped as stop:
+        say("Stopped. The same command goes on from here.")
+        sys.exit(128 + stop.number)

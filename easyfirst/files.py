@@ -1,0 +1,214 @@
+"""Reading users' files as they really save them, and writing ours whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import fcntl
+import hashlib
+import io
+import json
+import os
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from easyfirst.errors import UserError
+
+MAX_TEXT_BYTES = 2 << 30  # the largest real file, Karpathy's COCO JSON, is a tenth of this
+MAX_YAML_BYTES = 1 << 20
+Array = NDArray[Any]
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """UTF-8, -16 or -32, with or without a byte-order mark; any line ending becomes a line feed."""
+    if not path.exists() or path.is_dir():
+        raise UserError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
+    if path.stat().st_size > limit:
+        raise UserError(f"{path} is larger than the limit of {limit >> 20} MB for this kind of file.")
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def parse_json(text: str, where: object) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result = dict(pairs)
+        if len(result) < len(pairs):
+            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise UserError(f"{where}: the key {repeated!r} appears twice in one object. Keep one.")
+        return result
+
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats, strict=False)
+    except ValueError as error:
+        raise UserError(f"{where} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise UserError(f"{where} is nested hundreds of levels deep, far beyond any format read here.") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} appears twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(read_text(path, MAX_YAML_BYTES).expandtabs(2), _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold `key: value` lines.")
+    return content
+
+
+@contextmanager
+def expecting(where: object, layout: str) -> Iterator[None]:
+    """Turn a walk through JSON of the wrong shape into a message that gives the right one."""
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise UserError(f"{where}: {problem}. Expected {layout}.") from None
+
+
+def column_name(cell: object) -> str:
+    return re.sub(r"[\s_.-]+", "_", str(cell).strip().lower())
+
+
+def records(
+    rows: Sequence[tuple[int, Sequence[str]]], needed: Sequence[Sequence[str]], path: Path
+) -> list[tuple[int, dict[str, str]]] | None:
+    """Numbered rows as records, or None if no early row is a header with one name from each group of `needed`."""
+    for at, (line, cells) in enumerate(rows[:20]):
+        names = [column_name(cell) for cell in cells]
+        if not all(set(group) & set(names) for group in needed):
+            continue
+        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+            raise UserError(f"{path}, line {line}: the column {repeated[0]!r} appears twice. Keep one.")
+        result = []
+        for line, cells in rows[at + 1 :]:
+            if "".join(cells[len(names) :]).strip():
+                raise UserError(f"{path}, line {line}: more cells than columns. Quote text that holds the separator.")
+            if "".join(cells).strip() and [column_name(cell) for cell in cells] != names:
+                result.append((line, dict.fromkeys(names, "") | dict(zip(names, map(str.strip, cells), strict=False))))
+        return result
+    return None
+
+
+def _split_rows(text: str, separator: str, path: Path) -> list[tuple[int, Sequence[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
+    try:
+        return [(reader.line_num, row) for row in reader]
+    except csv.Error as error:
+        if separator == "\t":  # tab-separated files often hold bare quotation marks
+            return [(n, line.split("\t")) for n, line in enumerate(text.split("\n"), 1)]
+        raise UserError(f"{path}, line {reader.line_num}: {error}. Check the quotation marks.") from None
+
+
+def read_table(path: Path, *needed: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
+    """The records of a CSV or TSV file with their line numbers. Column names are lower-cased."""
+    text = read_text(path)
+    top = text.split("\n", 20)[:20]
+    for separator in "\t,;|":
+        headers = ({column_name(cell.strip(' "')) for cell in line.split(separator)} for line in top)
+        if any(all(header & set(group) for group in needed) for header in headers):
+            return records(_split_rows(text, separator, path), needed, path) or []
+    raise UserError(f"{path} needs a header row with the columns {', '.join(' or '.join(g) for g in needed)}.")
+
+
+def read_array(path: Path) -> Array:
+    """A .npy of numbers. Pickled objects are refused."""
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        array = None
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
+        raise UserError(f"{path} is damaged, or is not a plain array of numbers. Save it again with numpy.save.")
+    return np.array(array)
+
+
+def read_arrays(path: Path, *names: str) -> Mapping[str, Array]:
+    """The named arrays of an .npz. Pickled objects are refused."""
+    try:
+        with np.load(path) as arrays:
+            return {name: arrays[name] for name in names}
+    except (ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        remedy = f"Save {' and '.join(names)} with numpy.savez, as numbers or strings and not as objects"
+        raise UserError(f"cannot read {path}: {error}. {remedy}.") from None
+
+
+def find(folder: Path, *names: str) -> Path | None:
+    """The first of these names in a folder or the two levels below it, in any letter case."""
+    wanted, level = [name.lower() for name in names], [folder] if folder.is_dir() else []
+    for _ in range(3):
+        entries = [entry for parent in level for entry in os.scandir(parent) if not entry.name.startswith((".", "__"))]
+        if found := [entry for entry in entries if entry.name.lower() in wanted]:
+            return Path(min(found, key=lambda entry: (wanted.index(entry.name.lower()), entry.path)).path)
+        level = [Path(entry.path) for entry in entries if entry.is_dir()]
+    return None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
+    separators = (",", ": " if indent else ":")
+    write_text(path, json.dumps(content, indent=indent, separators=separators, ensure_ascii=False) + "\n")
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that ends with the process. Without `wait`, raises BlockingIOError if it is taken."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of plain data."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Readers of public and users' files. Those of datasets return a `writer.Source`."""

@@ -1,0 +1,164 @@
+"""COCO and Flickr8k in their several layouts, and image features from files."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from easyfirst.errors import UserError, unknown
+from easyfirst.files import Array, expecting, find, read_array, read_arrays, read_json, read_table, read_text
+from easyfirst.writer import Item, Loader, Skip, Tally
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
+_SPLITS = {"train": "train", "training": "train", "restval": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validation", "dev"), "val"
+)
+
+
+def split_name(name: object, where: object) -> str:
+    if (split := _SPLITS.get(str(name).strip().lower())) is None:
+        raise UserError(f"{where}: {unknown('split', name, ['train', 'val', 'test'])}")
+    return split
+
+
+def assign_splits(groups: list[Any], seed: int, val: int, test: int) -> dict[Any, str]:
+    """A seeded split that does not depend on the order of the input."""
+    ordered = sorted(set(groups), key=str)
+    order = np.random.default_rng(seed).permutation(len(ordered))
+    return {ordered[i]: "val" if n < val else "test" if n < val + test else "train" for n, i in enumerate(order)}
+
+
+def bare(name: object) -> str:
+    """An id without an image suffix or leading zeros, so that 42, "000042" and "42.jpg" all match."""
+    text = str(name).strip()
+    text = text[: text.rindex(".")] if text.lower().endswith(IMAGE_SUFFIXES) else text
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
+
+
+def read_karpathy(path: Path) -> tuple[str, list[Item]]:
+    content = read_json(path)
+    with expecting(path, "Karpathy's JSON: `images`, each with `filename`, `split` and `sentences`"):
+        return content.get("dataset", "karpathy"), [
+            Item(
+                image.get("cocoid", image["filename"]),
+                split_name(image["split"], f"{path}, image {image['filename']}"),
+                [sentence["raw"].strip() for sentence in image["sentences"]],
+                Path(image["filename"]),
+                tokens=[" ".join(sentence["tokens"]).lower() for sentence in image["sentences"]],
+            )
+            for image in content["images"]
+        ]
+
+
+def _read_coco_file(path: Path, tally: Tally) -> list[Item]:
+    content = read_json(path)
+    with expecting(path, "COCO's `images` (id, file_name) and `annotations` (image_id, caption)"):
+        items = [Item(image["id"], "train", [], Path(image["file_name"])) for image in content["images"]]
+        by_id = {bare(item.id): item for item in items}
+        for entry in content["annotations"]:
+            if item := by_id.get(bare(entry["image_id"])):
+                item.captions.append((entry["caption"] or "").strip())
+            else:
+                tally.add("captions of unlisted images left out", entry["image_id"])
+    return items
+
+
+def read_coco(source: Path, seed: int, tally: Tally) -> tuple[str, list[Item]]:
+    """The dataset's name and items. COCO's own files have no test split, so val and test are cut from their val."""
+    if source.is_file():
+        cocos_own = re.fullmatch(r"captions_(train|val)\d+\.json", source.name.lower())
+        if not cocos_own:
+            return read_karpathy(source)
+        source = source.parent
+    elif karpathy := find(source, "dataset_coco.json"):
+        return read_karpathy(karpathy)
+    for year in (2014, 2017):
+        if val := find(source, f"captions_val{year}.json"):
+            train, held = find(source, f"captions_train{year}.json"), _read_coco_file(val, tally)
+            size = min(5000, max(1, len(held) // (2 if train else 10)))
+            splits = assign_splits([item.id for item in held], seed, size, size)
+            for item in held:
+                item.split = splits[item.id]
+            tally.add("images put in val and test by a seeded split, which is not Karpathy's", val.name, 2 * size)
+            return "coco", (_read_coco_file(train, tally) if train else []) + held
+    raise UserError(f"{source} has neither dataset_coco.json nor captions_val2014.json (or 2017).")
+
+
+def _flickr_captions(path: Path) -> dict[str, list[str]]:
+    captions, lines = defaultdict(list), read_text(path).split("\n")
+    numbered = re.compile(r'\s*"?(.+?)#\d+"?\s*(?:[\t,;| ](.*))?')
+    if not any(numbered.fullmatch(line) for line in lines[:5]):
+        for _, row in read_table(path, ["image"], ["caption"]):
+            captions[row["image"]].append(row["caption"])
+        return captions
+    for n, line in enumerate(lines, 1):
+        if match := numbered.fullmatch(line):
+            captions[match[1]].append((match[2] or "").strip())
+        elif line.strip():
+            raise UserError(f"{path}, line {n}: expected `name.jpg#0`, a tab and a caption.")
+    return captions
+
+
+def read_flickr8k(source: Path, seed: int, tally: Tally) -> tuple[str, list[Item]]:
+    names = ("Flickr8k.token.txt", "dataset_flickr8k.json", "captions.txt", "captions.csv")
+    path = source if source.is_file() else find(source, *names)
+    if path is None:
+        raise UserError(f"{source} has none of {', '.join(names)}.")
+    if path.suffix.lower() == ".json":
+        return read_karpathy(path)
+    captions, folder = _flickr_captions(path), source.parent if source.is_file() else source
+    lists = {split: find(folder, f"Flickr_8k.{split}Images.txt") for split in ("train", "dev", "test")}
+    if not any(lists.values()):
+        size = min(1000, max(1, len(captions) // 8))
+        tally.add("images put in val and test by a seeded split, for want of the official lists", path.name, 2 * size)
+        listed = sorted(assign_splits(list(captions), seed, size, size).items())
+    elif missing := [split for split, file in lists.items() if not file]:
+        raise UserError(f"{folder} has some of the split lists, but not Flickr_8k.{missing[0]}Images.txt.")
+    else:
+        listed = sorted((name, _SPLITS[s]) for s, file in lists.items() if file for name in read_text(file).split())
+    for name in sorted(captions.keys() - dict(listed).keys()):
+        tally.add("images in no split left out", name)
+    return "flickr8k", [Item(name, split, captions.get(name, []), Path(name)) for name, split in listed]
+
+
+def locate_images(items: list[Item], folder: Path) -> None:
+    """Point each item at the file of its name anywhere under the folder, or at nothing."""
+    files = {file.name.lower(): file for file in folder.rglob("*") if "__MACOSX" not in file.parts}
+    for link in (file for file in list(files.values()) if file.is_symlink() and file.is_dir()):
+        files |= {file.name.lower(): file for file in link.rglob("*")}
+    for item in items:
+        item.file = files.get(item.file.name.lower()) if item.file else None
+
+
+def one_vector(array: Array, where: object) -> Array:
+    if array.size != max(array.shape, default=0):
+        raise UserError(f"{where} has shape {array.shape}, but an image needs one vector.")
+    return array.reshape(1, -1)
+
+
+def stored_features(path: Path) -> Loader:
+    """Look items up, by id or file name, in an .npz of `ids` and `features` or a folder of <id>.npy."""
+    if path.is_dir():
+        ids, values = [file.stem for file in sorted(path.glob("*.npy"))], None
+    else:
+        arrays = read_arrays(path, "ids", "features")
+        ids, values = arrays["ids"].astype(str).ravel().tolist(), arrays["features"]
+        if values.dtype.kind not in "fiu" or values.shape[:1] != (len(ids),):
+            raise UserError(f"{path} has {len(ids)} ids, but its features have shape {values.shape}, of {values.dtype}.")
+    index: dict[str, int] = {}
+    for n, name in enumerate(ids):
+        if index.setdefault(bare(name), n) != n:
+            raise UserError(f"{path} has features for {name!r} twice. Keep one.")
+
+    def load(item: Item) -> dict[str, Any]:
+        n = index.get(bare(item.id), index.get(bare(item.file.name), -1) if item.file else -1)
+        if n < 0:
+            raise Skip("without features")
+        array = read_array(path / f"{ids[n]}.npy") if values is None else values[n]
+        return {"features": one_vector(array, f"{ids[n]} in {path}")}
+
+    return load

@@ -1,0 +1,308 @@
+"""Writing a prepared dataset: streamed, resumable, and in place only once whole."""
+
+from __future__ import annotations
+
+import json
+import multiprocessing
+import os
+import shutil
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from tqdm import tqdm
+
+from easyfirst.dataset import FORMAT, SPLITS, Dataset, is_prepared
+from easyfirst.errors import UserError, say
+from easyfirst.files import Array, digest, file_digest, locked, read_json, write_json
+from easyfirst.text import tokenise
+
+HEADER = 128  # bytes left at the start of each .npy for its header, which needs the final shape
+MAX_CAPTION = 10_000  # characters
+
+
+@dataclass(slots=True)
+class Item:
+    id: str | int
+    split: str
+    captions: list[str]
+    file: Path | None = None
+    spans: list[tuple[float, float]] | None = None  # seconds: a video's events, or the one cut of a pose file
+    duration: float = 0.0
+    tokens: list[str] | None = None  # space-separated, where the source brings its own
+    references: list[str] | None = None  # where they are not the captions
+
+
+class Skip(Exception):
+    """Raised by a loader to leave an item out. The message is the reason under which it is counted."""
+
+
+@dataclass
+class Tally:
+    """What was repaired or left out, with the first case of each."""
+
+    entries: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def add(self, what: str, example: object, count: int = 1) -> None:
+        self.entries.setdefault(what, {"count": 0, "first": str(example)})["count"] += count
+
+    def lines(self) -> list[str]:
+        return [f"  {entry['count']} {what} (first: {entry['first']})" for what, entry in self.entries.items()]
+
+
+Loader = Callable[[Item], dict[str, Any]]
+
+
+@dataclass
+class Source:
+    """What a reader found. `load` gives an item's arrays; docs/formats.md lists them."""
+
+    kind: str
+    name: str
+    items: list[Item]
+    load: Loader
+    encoder: dict[str, Any]
+    tally: Tally = field(default_factory=Tally)
+    parallel: bool = False  # `load` can be pickled, and is slow enough to be worth a process for each core
+    note: str = ""  # shown under every table made from this dataset
+    finish: Callable[[Path, list[str]], None] | None = None  # adds files, given the folder and the word list
+
+
+def _check_items(source: Source) -> list[Item]:
+    """Refuse repeated ids and oversized captions; leave out, and count, captions without a word."""
+    seen: dict[str, str] = {}
+    for item in source.items:
+        if (first := seen.get(str(item.id))) is not None:
+            where = f"twice in {first}" if first == item.split else f"in both {first} and {item.split}"
+            raise UserError(f"the id {item.id!r} is {where}. Give each item one id and one split.")
+        seen[str(item.id)] = item.split
+        if max(map(len, item.captions), default=0) > MAX_CAPTION:
+            raise UserError(f"a caption of {item.id!r} is longer than the limit of {MAX_CAPTION} characters.")
+        kept = [i for i, caption in enumerate(item.captions) if any(c.isalnum() for c in caption)]
+        if len(kept) < len(item.captions):
+            source.tally.add("empty captions left out", item.id, len(item.captions) - len(kept))
+            item.captions, item.tokens = [item.captions[i] for i in kept], item.tokens and [item.tokens[i] for i in kept]
+            if source.kind == "video" and item.spans:
+                item.spans = [item.spans[i] for i in kept]
+        if not kept:
+            source.tally.add("items without a caption left out", item.id)
+    return [item for item in source.items if item.captions]
+
+
+def _attempt(load: Loader, item: Item) -> dict[str, Any] | Exception:
+    try:
+        arrays = load(item)
+        for name, value in arrays.items():
+            if isinstance(value, np.ndarray) and not np.isfinite(value).all():
+                raise UserError(f"the {name} of {item.id!r} hold NaN or infinity. Extract them again.")
+        if not arrays["features"].size:
+            raise UserError(f"the features of {item.id!r} are empty. Extract them again.")
+    except (Skip, UserError) as error:
+        return error
+    return arrays
+
+
+_load_in_worker: Loader
+
+
+def _start_worker(load: Loader) -> None:
+    global _load_in_worker
+    _load_in_worker = load
+
+
+def _attempt_in_worker(item: Item) -> dict[str, Any] | Exception:
+    return _attempt(_load_in_worker, item)
+
+
+def _loaded(source: Source, items: Sequence[Item], jobs: int) -> Iterator[dict[str, Any] | Exception]:
+    if not source.parallel or jobs == 1 or len(items) < 64:
+        yield from (_attempt(source.load, item) for item in items)
+        return
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (source.load,)) as pool:
+        waiting: deque[Any] = deque()
+        for item in items:
+            waiting.append(pool.submit(_attempt_in_worker, item))
+            if len(waiting) > 4 * jobs:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+class _Columns:
+    """Arrays that grow on disk. `layout` holds each one's type and shape, which is all that resuming needs."""
+
+    def __init__(self, folder: Path, layout: dict[str, dict[str, Any]]) -> None:
+        self.folder, self.layout = folder, layout
+        self.files: dict[str, IO[bytes]] = {}
+        for name, column in layout.items():
+            self.files[name] = (folder / f"{name}.npy").open("r+b")
+            self.files[name].truncate(HEADER + int(np.prod(column["shape"])) * np.dtype(column["descr"]).itemsize)
+            self.files[name].seek(0, os.SEEK_END)
+
+    def check(self, arrays: dict[str, Array], item: Item) -> None:
+        for name, rows in arrays.items():
+            if name in self.layout and len(rows) and (width := self.layout[name]["shape"][1:]) != list(rows.shape[1:]):
+                raise UserError(f"the {name} of {item.id!r} have rows of shape {rows.shape[1:]}, the others {tuple(width)}.")
+
+    def append(self, name: str, rows: Array) -> None:
+        if name not in self.layout:
+            self.layout[name] = {"descr": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
+            self.files[name] = (self.folder / f"{name}.npy").open("wb")
+            self.files[name].write(bytes(HEADER))
+        column = self.layout[name]
+        if rows.dtype.itemsize > np.dtype(column["descr"]).itemsize:  # half-precision files, then a full one
+            self._widen(name, rows.dtype)
+        if not column["shape"][0]:  # the first item may have had no people, and so no width
+            column["shape"] = [0, *rows.shape[1:]]
+        self.files[name].write(rows.astype(column["descr"], copy=False).tobytes())
+        column["shape"][0] += len(rows)
+
+    def _widen(self, name: str, dtype: np.dtype[Any]) -> None:
+        path, column = self.folder / f"{name}.npy", self.layout[name]
+        (self.folder / "progress.json").unlink(missing_ok=True)
+        self.files[name].close()
+        with path.open("rb") as old:
+            path.unlink()
+            self.files[name] = path.open("wb")
+            self.files[name].write(old.read(HEADER))
+            while block := old.read(1 << 24):
+                self.files[name].write(np.frombuffer(block, column["descr"]).astype(dtype).tobytes())
+        column["descr"] = dtype.str
+
+    def sync(self) -> None:
+        for file in self.files.values():
+            file.flush()
+            os.fsync(file.fileno())
+
+    def close(self) -> None:
+        for name, file in self.files.items():
+            with file:
+                header = {**self.layout[name], "shape": tuple(self.layout[name]["shape"]), "fortran_order": False}
+                file.seek(0)
+                np.lib.format.write_array_header_1_0(file, header)
+                assert file.tell() == HEADER
+
+
+def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video: bool) -> dict[str, Array]:
+    def ids(tokens: Sequence[str]) -> list[int]:
+        return [words.setdefault(token, len(words)) for token in tokens]
+
+    sentences = [text.split() for text in item.tokens] if item.tokens else [tokenise(c, video) for c in item.captions]
+    record = {"id": item.id, "captions": item.captions, "references": item.references, "timestamps": video and item.spans}
+    arrays = {
+        "records": np.frombuffer(json.dumps({k: v for k, v in record.items() if v or k == "id"}).encode(), np.uint8),
+        "split": np.array([SPLITS.index(item.split)], np.int8),
+        "lengths": np.array([len(sentence) for sentence in sentences], np.int32),
+        "tokens": np.array([i for sentence in sentences for i in ids(sentence)], np.int32),
+    }
+    for name, value in loaded.items():
+        if name == "scene_words":
+            arrays[name] = np.array([(ids(row[:35]) + [-1] * 35)[:35] for row in value], np.int32).reshape(-1, 35)
+        elif name in ("features", "people", "sentence_vectors"):
+            arrays[name] = value if value.dtype == np.float16 else value.astype(np.float32)
+        elif name != "notes":
+            arrays[name] = np.asarray(value, np.int32)
+    return arrays
+
+
+def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: bool) -> dict[str, Any]:
+    """Append every item's arrays, noting progress every few seconds. Returns that progress."""
+    recipe = digest(source.kind, source.encoder, [digest(repr(item)) for item in items])
+    state = read_json(folder / "progress.json") if (folder / "progress.json").exists() else {}
+    if state.get("recipe") == recipe:
+        say(f"Resuming after {state['done']} of {len(items)} items.")
+    else:
+        for file in folder.glob("*.np[yz]"):
+            file.unlink()
+        state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}}
+    columns, tally, saved = _Columns(folder, state["layout"]), Tally(state["tally"]), time.monotonic()
+
+    def save() -> None:
+        columns.sync()
+        write_json(folder / "progress.json", state, None)
+
+    todo = items[state["done"] :]
+    bar = tqdm(todo, "preparing", len(items), initial=state["done"], unit="item", disable=None, leave=False)
+    try:
+        for item, loaded in zip(bar, _loaded(source, todo, jobs), strict=True):
+            try:
+                if isinstance(loaded, Exception):
+                    raise loaded
+                arrays = _as_columns(item, loaded, state["words"], source.kind == "video")
+                columns.check({n: a for n, a in arrays.items() if state["layout"].get(n, {"shape": [0]})["shape"][0]}, item)
+            except Skip as reason:
+                tally.add(f"items {reason} left out", item.id)
+            except UserError as error:
+                if not skip_bad:
+                    save()
+                    raise UserError(f"{error} Then run the same command, or add --skip-bad to leave such items out.") from None
+                tally.add("unreadable items left out", error)
+            else:
+                for note in loaded.get("notes", ()):
+                    tally.add(note, item.id)
+                for name, rows in arrays.items():
+                    columns.append(name, rows)
+                    columns.append(f"{name}.counts", np.array([len(rows)], np.int64))
+            state["done"] += 1
+            if time.monotonic() - saved > 5:
+                save()
+                saved = time.monotonic()
+        save()
+    finally:
+        columns.close()
+    return state
+
+
+def write_dataset(
+    source: Source, out: Path, jobs: int = 1, skip_bad: bool = False, overwrite: bool = False,
+    needed: Sequence[str] = ("train", "val"),
+) -> Dataset:  # fmt: skip
+    out = out.resolve()
+    if is_prepared(out) and not overwrite:
+        raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
+    if out.exists() and not is_prepared(out) and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} exists and is not a prepared dataset. Choose another --out.")
+    if out.exists() and (others := [f.name for f in out.iterdir() if f.is_dir() or f.suffix not in (".npy", ".npz", ".json")]):
+        raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
+    items, folder = _check_items(source), out.with_name(f".{out.name}.partial")
+    with locked(folder / ".lock"):
+        state = _fill(folder, source, items, jobs, skip_bad)
+        names = sorted(name for name in state["layout"] if not name.endswith(".counts"))
+        tally = Tally(source.tally.entries | state["tally"])
+        split = np.load(folder / "split.npy") if names else np.zeros(0)
+        sizes = {name: int((split == i).sum()) for i, name in enumerate(SPLITS)}
+        if empty := [name for name in needed if not sizes[name]]:
+            shutil.rmtree(folder)
+            raise UserError("\n".join([f"no {empty[0]} item is left. Check the ids, splits and features.", *tally.lines()]))
+        if "people" in names and not state["layout"]["people"]["shape"][0]:
+            tally.add("modality left out because no video has any of it", "people")
+            names = [name for name in names if not name.startswith("people")]
+        captions = np.load(folder / "lengths.counts.npy")
+        write_json(folder / "words.json", list(state["words"]), None)
+        if source.finish:
+            source.finish(folder, list(state["words"]))
+        files = [*sorted(folder.glob("*.np[yz]")), folder / "words.json"]
+        write_json(folder / "dataset.json", {
+            "format": FORMAT, "kind": source.kind, "source": source.name, "note": source.note, "encoder": source.encoder,
+            "items": sizes, "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
+            "report": tally.entries, "arrays": names, "fingerprint": digest([file_digest(file) for file in files]),
+        })  # fmt: skip
+        old = out.with_name(f".{out.name}.old")
+        shutil.rmtree(old, ignore_errors=True)
+        if out.exists():
+            out.rename(old)
+        folder.rename(out)
+        shutil.rmtree(old, ignore_errors=True)
+        for name in ("progress.json", ".lock"):
+            (out / name).unlink()
+    return Dataset(out)
+
+
+def summary(dataset: Dataset) -> str:
+    items, captions = dataset.description["items"], dataset.description["captions"]
+    sizes = "; ".join(f"{name} {items[name]} items, {captions[name]} captions" for name in SPLITS if items[name])
+    return "\n".join([f"Prepared {dataset.folder}: {sizes}.", *Tally(dataset.description["report"]).lines()])

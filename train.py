@@ -1,0 +1,267 @@
+"""Train one config, then decode and score it. A run that was stopped or killed goes on where it left off.
+
+python train.py --config configs/flickr8k_concreteness.yaml seed=1
+python train.py --config configs/activitynet_clearvid.yaml --demo
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+import experiment
+from curricula import add_noise, set_dropout
+from easyfirst.batches import prefetched
+from easyfirst.config import Config
+from easyfirst.dataset import Dataset
+from easyfirst.errors import Stopped, UserError, say
+from easyfirst.files import locked, write_json
+from easyfirst.runs import Run, hardware, load_checkpoint, provenance, save_checkpoint
+from easyfirst.text import tokenise
+from easyfirst.validation import Validator
+from experiment import Learner
+from models import Average
+
+LOG_STEPS = 50  # the losses stay on the device this long between readings
+Batch = tuple[dict[str, Tensor], Tensor, Tensor, Tensor]  # scenes, tokens, lengths, token weights
+
+
+def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
+    progress = (step + 0.5) / (config.epochs * steps_per_epoch)
+    if progress < config.warmup:
+        return config.lr * progress / config.warmup
+    if config.lr_schedule == "linear":
+        return config.lr * (1 - progress) / (1 - config.warmup)
+    decays = step // steps_per_epoch // config.lr_decay_epochs if config.lr_schedule == "step" else 0
+    return config.lr * config.lr_decay**decays
+
+
+def make_optimiser(model: nn.Module, config: Config) -> torch.optim.Optimizer:
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in model.named_parameters():
+        exempt = "bias" in name or name.endswith("norm.weight") or not parameter.dim()
+        groups.setdefault(0.0 if exempt else config.weight_decay, []).append(parameter)
+    settings = [{"params": parameters, "weight_decay": decay} for decay, parameters in groups.items()]
+    return torch.optim.AdamW(settings, config.lr, (0.9, config.beta2), config.adam_eps, fused=True)
+
+
+@dataclass
+class Progress:
+    """What the last checkpoint holds besides weights, moments and random states."""
+
+    step: int = 0
+    sentences: int = 0
+    best_score: float = -math.inf
+    best_step: int = 0
+    stale: int = 0  # validations since the best one
+    seconds: float = 0.0
+    validation_seconds: float = 0.0
+    unlogged: list[float] = field(default_factory=list)  # the losses since the last line of the log
+    log: list[dict[str, Any]] = field(default_factory=list)
+    early: list[list[int]] = field(default_factory=list)  # BLEU's counts at the last validation within stage 1's steps
+
+
+class Trainer:
+    """The one training loop. It knows no model and no curriculum by name."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        self.config, self.run, self.progress = config, Run.of(config, dataset), Progress()
+        self.learner = Learner.create(config, dataset)
+        self.model, self.device, features = self.learner.model, self.learner.device, self.learner.features(dataset)
+        self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
+        self.val = self.learner.examples(features, dataset.split("val"))
+        self.curriculum = experiment.build_curriculum(self.learner, self.examples)
+        self.optimiser = make_optimiser(self.model, config)
+        self.average = Average(self.model, config.ema) if config.ema else None
+        self.kept = replace(self.learner, model=self.average.model) if self.average else self.learner
+        self.steps = config.epochs * self.curriculum.steps_per_epoch
+        self.epoch = -1
+        torch.manual_seed(config.seed + 1)  # whether a teacher had to be loaded must not change the dropout masks
+
+    def batch(self, step: int) -> Batch:
+        sentences, weights = self.curriculum.draw(step)
+        return self.examples.scenes(sentences), *self.examples.text(sentences), torch.from_numpy(weights)
+
+    def update(self, step: int, batch: Batch) -> Tensor:
+        """One optimiser step. Nothing in it waits for the device."""
+        (scenes, tokens, lengths, weights), config, curriculum = batch, self.config, self.curriculum
+        if not weights.any():
+            return torch.zeros((), device=self.device)
+        if self.epoch != (epoch := step // curriculum.steps_per_epoch):
+            self.epoch = epoch
+            self.model.set_epoch(epoch)
+            if (rate := curriculum.dropout(step)) is not None:
+                set_dropout(self.model, rate)
+        for name in ("features", "people"):
+            if name in scenes:
+                scenes[name] = add_noise(scenes[name], curriculum.noise(step))
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate(config, step, curriculum.steps_per_epoch)
+
+        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, config.precision == "bf16"):
+            losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)
+        loss = (curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses) * losses).sum() + auxiliary
+        self.optimiser.zero_grad()
+        loss.backward()
+        if config.clip_value:
+            nn.utils.clip_grad_value_(self.model.parameters(), config.clip_value, foreach=True)
+        if config.clip_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm, foreach=True)
+        self.optimiser.step()
+        if self.average:
+            self.average.update(step)
+        return loss.detach()
+
+    def advance(self, until: int, signals: list[int]) -> None:
+        """Train up to a step, or until a signal comes, then read the losses."""
+        progress, losses = self.progress, []
+        self.model.train()
+        for batch in prefetched(self.batch, range(progress.step, until), 2 * (self.device.type == "cuda")):
+            losses.append(self.update(progress.step, batch))
+            progress.step, progress.sentences = progress.step + 1, progress.sentences + len(batch[1])
+            if signals:
+                break
+        values = torch.stack(losses).tolist()
+        sound = [*map(math.isfinite, values)]
+        sound[-1] &= bool(torch.stack([weight.detach().sum() for weight in self.model.parameters()]).isfinite().all())
+        if not all(sound):
+            step = progress.step - len(values) + sound.index(False) + 1
+            raise UserError(f"the loss or weights became NaN or infinite at step {step}. {self.run.last} is the last "
+                            "good checkpoint. Try a lower lr, or standardise=true.")  # fmt: skip
+        progress.unlogged += values
+
+    def note(self, **entry: Any) -> None:
+        self.progress.log.append({"step": self.progress.step, **entry})
+        with self.run.log.open("a") as file:
+            file.write(json.dumps(self.progress.log[-1]) + "\n")
+
+    def log_losses(self) -> None:
+        progress, curriculum, last = self.progress, self.curriculum, self.progress.step - 1
+        self.note(
+            epoch=last // curriculum.steps_per_epoch, stage=1 if last < curriculum.switch else 2,
+            loss=float(np.mean(progress.unlogged)), sentences=progress.sentences, noise=curriculum.noise(last),
+            dropout=curriculum.dropout(last), lr=learning_rate(self.config, last, curriculum.steps_per_epoch),
+        )  # fmt: skip
+        progress.unlogged = []
+        curriculum.observe(progress.step, [entry["loss"] for entry in progress.log if "loss" in entry])
+
+    def validate(self, validator: Validator) -> None:
+        config, progress, started = self.config, self.progress, time.monotonic()
+        epochs = progress.step / self.curriculum.steps_per_epoch
+        self.kept.model.eval()
+        scores, counts = validator([tokenise(" ".join(sentences)) for sentences in self.kept.describe(self.val, beam=1)])
+        self.note(sentences=progress.sentences, val=scores)
+        if epochs <= config.stage1 or not progress.early:
+            progress.early = counts.tolist()
+        if progress.step > self.curriculum.switch or progress.step == self.steps:  # stage 1 cannot end a sentence
+            if scores[config.select_on] > progress.best_score:
+                progress.best_score, progress.best_step, progress.stale = scores[config.select_on], progress.step, 0
+                save_checkpoint(self.run.best, self.kept.checkpoint() | {"step": progress.step})
+            elif not config.patience_from_peak or epochs > config.peak:
+                progress.stale += 1
+        progress.validation_seconds += time.monotonic() - started
+
+    def save(self) -> None:
+        save_checkpoint(self.run.last, self.learner.checkpoint() | {
+            "progress": asdict(self.progress), "switch": self.curriculum.switch, "optimiser": self.optimiser.state_dict(),
+            "average": self.average and self.average.model.state_dict(), "random": torch.get_rng_state(),
+            "cuda_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+        })  # fmt: skip
+
+    def restore(self) -> None:
+        saved = load_checkpoint(self.run.last)
+        self.progress, self.curriculum.switch = Progress(**saved["progress"]), saved["switch"]
+        self.model.load_state_dict(saved["weights"])
+        self.optimiser.load_state_dict(saved["optimiser"])
+        if self.average:
+            self.average.model.load_state_dict(saved["average"])
+        torch.set_rng_state(saved["random"])
+        if self.device.type == "cuda" and saved["cuda_random"] is not None:
+            torch.cuda.set_rng_state(saved["cuda_random"], self.device)
+
+    def fit(self, quiet: bool = False) -> None:
+        config, dataset = self.config, self.examples.dataset
+        if self.run.last.exists():
+            self.restore()
+        progress, every = self.progress, config.validate_steps or self.curriculum.steps_per_epoch
+        self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in progress.log))
+        if not self.run.last.exists():
+            cut = int((dataset.arrays["lengths"][self.examples.captions] > config.max_words).sum())
+            self.note(items=len(self.examples.items), training_sentences=len(self.examples.lengths), sentences_cut=cut,
+                      vocabulary=len(self.learner.vocabulary), parameters=sum(p.numel() for p in self.model.parameters()),
+                      stage1_steps=self.curriculum.switch, **self.curriculum.describe())  # fmt: skip
+            self.save()
+        if not quiet:
+            say(", ".join(f"{name} {value:.10g}" for name, value in (progress.log[0] | {"step": progress.step}).items()))
+        validator = Validator([[tokenise(text) for text in dataset.references(item)] for item in self.val.items])
+
+        saved = clock = time.monotonic()
+        bar = tqdm(total=self.steps, initial=progress.step, unit="step", disable=quiet or None, leave=False)
+        with bar, _held_signals() as signals:
+            while progress.step < self.steps and not 0 < config.patience <= progress.stale:
+                until = min(self.steps, *((progress.step // n + 1) * n for n in (LOG_STEPS, every)))
+                self.advance(until, signals)
+                if progress.step == until:
+                    self.log_losses()
+                    if until % every == 0 or until == self.steps:
+                        self.validate(validator)
+                    bar.set_postfix(progress.log[-1].get("val") or {"loss": progress.log[-1]["loss"]}, refresh=False)
+                bar.update(progress.step - bar.n)
+                progress.seconds, clock = progress.seconds + time.monotonic() - clock, time.monotonic()
+                if signals or clock - saved >= config.checkpoint_seconds:
+                    self.save()
+                    saved = time.monotonic()
+                if signals:
+                    raise Stopped(signals[0])
+            self.save()
+            summary = {name: value for name, value in asdict(progress).items() if name not in ("unlogged", "stale")}
+            write_json(self.run.trained, summary | provenance() | {"hardware": hardware(self.device)}, None)
+
+
+@contextmanager
+def _held_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM instead of acting on them, so that a step can finish and be saved."""
+    received: list[int] = []
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        raise Stopped(received[0])
+
+
+def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
+    """Do whatever a run still lacks, its teacher first, up to its predictions.
+
+    If another process is at work on the run, wait for it, or without `wait` raise BlockingIOError.
+    """
+    dataset = Dataset(config.data)
+    experiment.check(config, dataset)
+    run = Run.of(config, dataset)
+    if config.threads:
+        torch.set_num_threads(config.threads)
+    with locked(run.lock, wait):
+        run.claim(config, dataset)
+        if not run.trained.exists():
+            if teacher := config.teacher_config():
+                train(teacher, wait, quiet)
+            if not quiet:
+                say(f"Training {run.folder}{' on demo data' * dataset.demo}")
+            torch.set_float32_matmul_precision("highest" if config.precision == "float32" else "high")
+            torch.backends.cudnn.allow_tf32 = config.precision != "float32"
+            Trainer(config, dataset).fit(quiet)
+    return run
