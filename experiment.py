@@ -20,9 +20,10 @@ import torch
 import curricula
 import models
 from concreteness import concreteness
+from easyfirst import demo, sources
 from easyfirst.batches import Examples, Features, Scaling
 from easyfirst.config import Config, checked
-from easyfirst.dataset import Dataset
+from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.errors import UserError, say, unknown
 from easyfirst.files import Array, digest, locked, replacing
 from easyfirst.readers.words import rate, read_norms, read_word_vectors
@@ -45,6 +46,18 @@ def choose_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(f"device={name}, but torch sees {torch.cuda.device_count()} CUDA devices. Try device=auto.")
     return device
+
+
+def open_data(config: Config, is_demo: bool) -> Dataset:
+    """The config's dataset. Demo data are made on first use; for others, the error says how to get them."""
+    if not config.data:
+        raise UserError("the config names no dataset. Add data=DIR.")
+    if is_demo and Path(config.data).parent == demo.FOLDER:
+        demo.prepare(demo.FOLDER)
+    if not is_prepared(Path(config.data)):
+        lines = [f"there is no prepared dataset at {config.data}.", sources.how_to_get(config.data)]
+        raise UserError("\n".join([*lines, "  Or add --demo to try the command on generated data."]))
+    return Dataset(config.data)
 
 
 def check(config: Config, dataset: Dataset) -> None:
@@ -235,3 +248,29 @@ def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curricul
         dropout=partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak) if config.dropout_ramp else None,
         seed=config.seed,
     )
+
+
+def samples(learner: Learner, dataset: Dataset) -> dict[str, Any]:
+    """What a trained run shows in reports: its concrete words, stage-1 weights and low-loss words."""
+    config, tokens = learner.config, learner.vocabulary.tokens
+    examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
+    spread = examples.distinct_scenes[:: max(1, len(examples.distinct_scenes) // 8)][:8]
+
+    def with_words(sentences: Array, values: Array) -> list[list[tuple[str, float]]]:
+        rows = zip(examples.tokens[sentences], examples.lengths[sentences], values.tolist(), strict=True)
+        return [[(tokens[i], round(v, 3)) for i, v in zip(ids[:n], row, strict=False)] for ids, n, row in rows]
+
+    found: dict[str, Any] = {}
+    if config.difficulty == "none" and not examples.video:  # this model is the teacher of the loss curricula
+        some = np.union1d(spread, np.arange(0, len(examples.lengths), max(1, len(examples.lengths) // 2000)))
+        losses = learner.token_losses(examples, some)
+        median = np.median(losses[np.arange(losses.shape[1]) < examples.lengths[some, None]])
+        found["low_loss"] = with_words(spread, (losses[some.searchsorted(spread)] <= median).astype(float))
+    elif config.difficulty not in ("none", "self_paced") and config.level == "word":
+        weights = build_curriculum(learner, examples).token_weights(0, spread)
+        found["weights"] = with_words(spread, weights / (weights.max() or 1))
+    if config.difficulty == "concreteness":
+        scores = word_scores(learner, examples)
+        ranked = [(tokens[i], round(scores[i], 2)) for i in np.argsort(-scores, kind="stable") if not np.isnan(scores[i])]
+        found["concreteness"] = {"most": ranked[:20], "least": ranked[::-1][:20]}
+    return found

@@ -21,14 +21,17 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+import evaluate
 import experiment
 from curricula import add_noise, set_dropout
+from easyfirst import metrics
 from easyfirst.batches import prefetched
-from easyfirst.config import Config
+from easyfirst.config import Config, describe_keys, load_config, parse_overrides
 from easyfirst.dataset import Dataset
-from easyfirst.errors import Stopped, UserError, say
+from easyfirst.errors import Stopped, UserError, run_command, say
 from easyfirst.files import locked, write_json
 from easyfirst.runs import Run, hardware, load_checkpoint, provenance, save_checkpoint
+from easyfirst.scoring import Scorer
 from easyfirst.text import tokenise
 from easyfirst.validation import Validator
 from experiment import Learner
@@ -81,7 +84,7 @@ class Trainer:
         self.learner = Learner.create(config, dataset)
         self.model, self.device, features = self.learner.model, self.learner.device, self.learner.features(dataset)
         self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
-        self.val = self.learner.examples(features, dataset.split("val"))
+        self.val = self.learner.examples(features, dataset.validation_items())
         self.curriculum = experiment.build_curriculum(self.learner, self.examples)
         self.optimiser = make_optimiser(self.model, config)
         self.average = Average(self.model, config.ema) if config.ema else None
@@ -166,11 +169,12 @@ class Trainer:
         if epochs <= config.stage1 or not progress.early:
             progress.early = counts.tolist()
         if progress.step > self.curriculum.switch or progress.step == self.steps:  # stage 1 cannot end a sentence
-            if scores[config.select_on] > progress.best_score:
-                progress.best_score, progress.best_step, progress.stale = scores[config.select_on], progress.step, 0
+            score = scores[config.select_on if len(counts) > 1 else "bleu4"]  # one item's CIDEr is always 0
+            counting = not config.patience_from_peak or epochs > config.peak
+            progress.stale = 0 if score > progress.best_score else progress.stale + counting
+            if score >= progress.best_score:
+                progress.best_score, progress.best_step = score, progress.step
                 save_checkpoint(self.run.best, self.kept.checkpoint() | {"step": progress.step})
-            elif not config.patience_from_peak or epochs > config.peak:
-                progress.stale += 1
         progress.validation_seconds += time.monotonic() - started
 
     def save(self) -> None:
@@ -264,4 +268,36 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
             torch.set_float32_matmul_precision("highest" if config.precision == "float32" else "high")
             torch.backends.cudnn.allow_tf32 = config.precision != "float32"
             Trainer(config, dataset).fit(quiet)
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
+        if not run.samples.exists():
+            learner = replace(Learner.load(run, config.device), config=config)
+            write_json(run.samples, experiment.samples(learner, dataset), None)
+        evaluate.decode(run, dataset, dataset.existing(config.splits), config.device)
     return run
+
+
+def main() -> None:
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, epilog=describe_keys(), formatter_class=formatter)
+    parser.add_argument("--config", required=True, help="a YAML file, or the name of a bundled one")
+    parser.add_argument("--demo", action="store_true", help="use the config's small settings, on generated data")
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    args = parser.parse_intermixed_args()
+    config = load_config(args.config, parse_overrides(args.overrides), args.demo)
+    dataset = experiment.open_data(config, args.demo)
+    if not dataset.existing(["val"]):
+        say(f"{config.data} has no validation split, so the checkpoint is chosen on the training items.")
+    try:
+        run = train(config, wait=False)
+    except BlockingIOError:
+        say("Another process is at work on this run or its teacher. Waiting for it.")
+        run = train(config)
+    if splits := dataset.existing(config.splits):
+        with Scorer() as scorer:
+            print(metrics.show_run(metrics.score_run(run, dataset, splits, scorer), splits, dataset.demo))
+    print(f"run: {run.folder}")
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,11 @@ class Dataset:
         return read_json(self.folder / "words.json")
 
     @cached_property
+    def absent(self) -> dict[str, dict[str, list[str]]]:
+        """By split, the references of videos that were left out. The evaluators score them as empty."""
+        return read_json(self.folder / "absent.json") if (self.folder / "absent.json").exists() else {}
+
+    @cached_property
     def token_starts(self) -> Array:
         return offsets(self.arrays["lengths"])
 
@@ -84,6 +90,14 @@ class Dataset:
 
     def split(self, name: str) -> Array:
         return np.flatnonzero(self.arrays["split"] == SPLITS.index(name))
+
+    def existing(self, splits: Sequence[str]) -> tuple[str, ...]:
+        """Those of the splits that have items."""
+        return tuple(name for name in splits if self.description["items"][name])
+
+    def validation_items(self) -> Array:
+        """A dataset too small for a validation split validates on its training items."""
+        return self.split("val" if self.existing(["val"]) else "train")
 
     def training_items(self, config: Config) -> Array:
         """The config's subset or held-out set: a stretch of one seeded order of the training split."""

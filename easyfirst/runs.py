@@ -68,7 +68,7 @@ class Run:
         return self.folder / f"measures_{split}.json"
 
     def decoded(self, splits: tuple[str, ...]) -> bool:
-        return self.trained.exists() and all(self.measures(split).exists() for split in splits)
+        return self.samples.exists() and all(self.measures(split).exists() for split in splits)
 
     def config(self) -> Config:
         if not (self.folder / "config.yaml").is_file():

@@ -143,10 +143,12 @@ class _Columns:
             self.files[name].truncate(HEADER + int(np.prod(column["shape"])) * np.dtype(column["descr"]).itemsize)
             self.files[name].seek(0, os.SEEK_END)
 
-    def check(self, arrays: dict[str, Array], item: Item) -> None:
+    def checked(self, arrays: dict[str, Array], item: Item) -> dict[str, Array]:
         for name, rows in arrays.items():
-            if name in self.layout and len(rows) and (width := self.layout[name]["shape"][1:]) != list(rows.shape[1:]):
-                raise UserError(f"the {name} of {item.id!r} have rows of shape {rows.shape[1:]}, the others {tuple(width)}.")
+            count, *width = self.layout[name]["shape"] if name in self.layout else [0]
+            if count and len(rows) and width != list(rows.shape[1:]):
+                raise UserError(f"the {name} of {item.id!r} are {rows.shape[1]} wide, but earlier ones are {width[0]}.")
+        return arrays
 
     def append(self, name: str, rows: Array) -> None:
         if name not in self.layout:
@@ -216,9 +218,9 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     if state.get("recipe") == recipe:
         say(f"Resuming after {state['done']} of {len(items)} items.")
     else:
-        for file in folder.glob("*.np[yz]"):
+        for file in [*folder.glob("*.np[yz]"), *folder.glob("*.json")]:
             file.unlink()
-        state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}}
+        state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}, "absent": {}}
     columns, tally, saved = _Columns(folder, state["layout"]), Tally(state["tally"]), time.monotonic()
 
     def save() -> None:
@@ -229,11 +231,11 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     bar = tqdm(todo, "preparing", len(items), initial=state["done"], unit="item", disable=None, leave=False)
     try:
         for item, loaded in zip(bar, _loaded(source, todo, jobs), strict=True):
+            arrays = {}
             try:
                 if isinstance(loaded, Exception):
                     raise loaded
-                arrays = _as_columns(item, loaded, state["words"], source.kind == "video")
-                columns.check({n: a for n, a in arrays.items() if state["layout"].get(n, {"shape": [0]})["shape"][0]}, item)
+                arrays = columns.checked(_as_columns(item, loaded, state["words"], source.kind == "video"), item)
             except Skip as reason:
                 tally.add(f"items {reason} left out", item.id)
             except UserError as error:
@@ -247,6 +249,8 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
                 for name, rows in arrays.items():
                     columns.append(name, rows)
                     columns.append(f"{name}.counts", np.array([len(rows)], np.int64))
+            if not arrays and source.kind == "video" and item.split != "train":
+                state["absent"].setdefault(item.split, {})[str(item.id)] = item.references or [" ".join(item.captions)]
             state["done"] += 1
             if time.monotonic() - saved > 5:
                 save()
@@ -257,10 +261,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     return state
 
 
-def write_dataset(
-    source: Source, out: Path, jobs: int = 1, skip_bad: bool = False, overwrite: bool = False,
-    needed: Sequence[str] = ("train", "val"),
-) -> Dataset:  # fmt: skip
+def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = False, overwrite: bool = False) -> Dataset:
     out = out.resolve()
     if is_prepared(out) and not overwrite:
         raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
@@ -275,7 +276,7 @@ def write_dataset(
         tally = Tally(source.tally.entries | state["tally"])
         split = np.load(folder / "split.npy") if names else np.zeros(0)
         sizes = {name: int((split == i).sum()) for i, name in enumerate(SPLITS)}
-        if empty := [name for name in needed if not sizes[name]]:
+        if empty := [name for name in SPLITS if not sizes[name] and name in {"train", *(i.split for i in items)}]:
             shutil.rmtree(folder)
             raise UserError("\n".join([f"no {empty[0]} item is left. Check the ids, splits and features.", *tally.lines()]))
         if "people" in names and not state["layout"]["people"]["shape"][0]:
@@ -285,7 +286,9 @@ def write_dataset(
         write_json(folder / "words.json", list(state["words"]), None)
         if source.finish:
             source.finish(folder, list(state["words"]))
-        files = [*sorted(folder.glob("*.np[yz]")), folder / "words.json"]
+        if state["absent"]:
+            write_json(folder / "absent.json", state["absent"], None)
+        files = [*sorted(folder.glob("*.npy")), folder / "words.json", *folder.glob("absent.json")]
         write_json(folder / "dataset.json", {
             "format": FORMAT, "kind": source.kind, "source": source.name, "note": source.note, "encoder": source.encoder,
             "items": sizes, "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},

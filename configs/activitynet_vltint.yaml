@@ -1,0 +1,39 @@
+# VLTinT at the paper's scale, without curricula.
+data: data/activitynet
+model: vltint
+seed: 2019
+width: 768
+layers: 3
+dropout: 0.1
+min_count: 2
+max_words: 20
+max_length: 21
+
+epochs: 50
+batch_size: 4
+lr: 0.0001
+lr_schedule: linear
+warmup: 0.1  # five epochs
+beta2: 0.99
+adam_eps: 0.000001
+weight_decay: 0.01
+clip_value: 0
+clip_norm: 1
+ema: 0.9999
+patience: 11
+patience_from_peak: true
+noise_units: absolute
+
+demo:
+  data: data/demo/activitynet
+  norms: data/demo/norms.txt
+  width: 32
+  layers: 1
+  heads: 2
+  word_width: 16
+  epochs: 14
+  batch_size: 8
+  lr: 0.008
+  validate_steps: 24
+  neighbours: 8
+  noise_units: deviation

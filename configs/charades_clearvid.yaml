@@ -1,0 +1,4 @@
+base: charades_vltint
+noise: ramp
+dropout_ramp: true
+mish: true

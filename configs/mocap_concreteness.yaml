@@ -1,0 +1,2 @@
+base: mocap_vanilla
+difficulty: concreteness

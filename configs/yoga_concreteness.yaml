@@ -1,0 +1,3 @@
+# Concrete words first, with concreteness learned from the vanilla model's scene vectors.
+base: yoga_vanilla
+difficulty: concreteness

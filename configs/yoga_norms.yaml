@@ -1,0 +1,3 @@
+# Concrete words first, by human ratings.
+base: yoga_vanilla
+difficulty: norms

@@ -1,0 +1,4 @@
+base: youcook2_vltint
+noise: ramp
+dropout_ramp: true
+mish: true

@@ -1,0 +1,116 @@
+"""Turn public files, or your own, into one prepared dataset. docs/data.md says what each kind needs.
+
+python prepare_data.py flickr8k --source data/raw/flickr8k --out data/flickr8k
+python prepare_data.py manifest --source my/manifest.csv --out data/mine
+python prepare_data.py demo
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from easyfirst import demo
+from easyfirst.errors import UserError, run_command, say
+from easyfirst.extraction import Extractor
+from easyfirst.media import model_name
+from easyfirst.readers import images, manifest, poses, video_features, videos
+from easyfirst.runs import cores
+from easyfirst.text import tokenise
+from easyfirst.writer import Item, Source, Tally, summary, write_dataset
+from experiment import choose_device
+from models import ResNet
+
+KINDS = ("coco", "flickr8k", "activitynet", "youcook2", "yoga", "humanml3d", "manifest", "demo")
+DEFAULT_ENCODER = "timm/resnet101.tv_in1k"
+
+
+def _recipe(args: argparse.Namespace, kind: str, items: list[Item]) -> dict[str, Any]:
+    recipe: dict[str, Any] = {"name": "resnet", "model": model_name(args.encoder or DEFAULT_ENCODER)}
+    recipe["resize"] = args.resize if args.resize is not None else 224 * (kind == "video")
+    if kind == "video":
+        recipe["rate"] = args.fps or 2.0
+        recipe |= {part: model_name(name) for part in ("detector", "clip") if (name := getattr(args, part))}
+        if args.clip:  # scene words are picked from the training captions' words
+            counts = Counter(word for i in items if i.split == "train" for c in i.captions for word in tokenise(c))
+            recipe["words"] = sorted(word for word, _ in counts.most_common(20_000))
+    return recipe
+
+
+def _with_features(args: argparse.Namespace, kind: str, name: str, items: list[Item], tally: Tally) -> Source:
+    """Pair images or videos with stored features, or with an extractor."""
+    arrays = all(item.file and item.file.suffix.lower() == ".npy" for item in items)
+    if args.features or arrays:
+        encoder = _recipe(args, kind, items) if args.encoder and kind == "image" else {"name": "external"}
+        if not args.features:
+            load = manifest.array_loader(kind, args.fps)
+        elif kind == "image":
+            load = images.stored_features(args.features)
+        elif all(item.duration for item in items):
+            load, _ = video_features.feature_loader(args.features, {}, round_up=False)
+        else:
+            raise UserError("stored video features carry no times. Add a `duration` column to the manifest.")
+        return Source(kind, name, items, load, encoder, tally)
+    if args.kind != "manifest":
+        images.locate_images(items, folder := args.source if args.source.is_dir() else args.source.parent)
+        if not any(item.file for item in items):
+            raise UserError(f"none of the images is under {folder}. Put them there, or give --features.")
+    extractor = Extractor(_recipe(args, kind, items), ResNet, choose_device(args.device))
+    return Source(kind, name, items, extractor, extractor.recipe, tally, finish=extractor.write_word_vectors)
+
+
+def read(args: argparse.Namespace) -> Source:
+    for path in (args.source, args.features):
+        if path and not path.exists():
+            raise UserError(f"{path} does not exist.")
+    if args.kind in ("activitynet", "youcook2"):
+        return (videos.read_activitynet if args.kind == "activitynet" else videos.read_youcook2)(args.source, args.features)
+    if args.kind == "yoga":
+        return poses.read_yoga(args.source, args.features, args.fps, args.split_by == "clip", args.seed)
+    if args.kind == "humanml3d":
+        return poses.read_humanml3d(args.source, args.fps)
+    tally = Tally()
+    if args.kind != "manifest":
+        name, items = (images.read_coco if args.kind == "coco" else images.read_flickr8k)(args.source, args.seed, tally)
+        return _with_features(args, "image", name, items, tally)
+    kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features))
+    if kind == "pose":
+        return Source(kind, "manifest", items, poses.pose_loader(args.fps), poses.ENCODER, tally)
+    return _with_features(args, kind, "manifest", items, tally)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("kind", choices=KINDS)
+    parser.add_argument("--source", type=Path, help="the folder of raw files, or a caption file or manifest")
+    parser.add_argument("--out", type=Path, help="the prepared dataset's folder (default: data/KIND)")
+    parser.add_argument("--features", type=Path, help="stored features, instead of extracting them; for yoga, the poses")
+    parser.add_argument("--encoder", help=f"a ResNet's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them")  # fmt: skip
+    parser.add_argument("--resize", type=int, help="squash pictures to this side; 0 keeps their size (default: 0, or 224 for videos)")  # fmt: skip
+    parser.add_argument("--fps", type=float, help="frames a second of pose files, or rows a second of video features")
+    parser.add_argument("--detector", help="videos: a person detector, such as facebook/detr-resnet-50")
+    parser.add_argument("--clip", help="videos: a CLIP model, such as openai/clip-vit-base-patch16")
+    parser.add_argument("--split-by", choices=("video", "clip"), default="video", help="for yoga")
+    parser.add_argument("--seed", type=int, default=0, help="for splits that the files do not give, and for the demo")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--jobs", type=int, default=cores(), help="processes that convert video features")
+    parser.add_argument("--skip-bad", action="store_true", help="leave out and count unreadable items instead of stopping")
+    parser.add_argument("--overwrite", action="store_true", help="replace a dataset that is already prepared")
+    args = parser.parse_args(argv)
+    if args.jobs < 1 or min(args.seed, args.resize or 0) < 0 or (args.fps is not None and not 0 < args.fps <= 1000):
+        parser.error("--jobs must be positive, --fps between 0 and 1000, and --seed and --resize not negative")
+    out = args.out or Path("data") / args.kind
+    if args.kind == "demo":
+        demo.prepare(out, args.seed)
+        say(f"Prepared the demo datasets {', '.join(demo.DATASETS)} and stand-in norms in {out}.")
+    elif not args.source:
+        parser.error(f"{args.kind} needs --source")
+    else:
+        say(summary(write_dataset(read(args), out, args.jobs, args.skip_bad, args.overwrite)))
+
+
+if __name__ == "__main__":
+    run_command(main)
