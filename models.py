@@ -450,12 +450,24 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], -1)
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, random numbers are a fifth of VLTinT's step. This cuts four 16-bit draws from each 64-bit one."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        bits = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        dropped = min(round(self.p * 2**16), 2**16 - 1)
+        kept = bits[: input.numel()].view(input.shape).float().sub_(dropped - 2**15 - 1).clamp_(0, 1)
+        return input * kept.mul_(2**16 / (2**16 - dropped)).to(input.dtype)
+
+
 class Proj(nn.Module):
     """LN(ReLU(W D(LN(x))))."""
 
     def __init__(self, width_in: int, width: int, dropout: float, mish: bool) -> None:
         super().__init__()
-        self.norm_in, self.dropout = layer_norm(width_in), nn.Dropout(dropout)
+        self.norm_in, self.dropout = layer_norm(width_in), Dropout(dropout)
         self.linear, self.norm_out = nn.Linear(width_in, width), layer_norm(width)
         self.activation = nn.Mish() if mish else nn.ReLU()
 
@@ -468,7 +480,7 @@ class Add(nn.Module):
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.linear, self.dropout, self.norm = nn.Linear(width, width), nn.Dropout(dropout), layer_norm(width)
+        self.linear, self.dropout, self.norm = nn.Linear(width, width), Dropout(dropout), layer_norm(width)
 
     def forward(self, y: Tensor, x: Tensor, first: nn.Linear | None = None) -> Tensor:
         """`first` is a linear map to apply to y beforehand; for many rows, the two maps are multiplied instead."""
@@ -485,7 +497,7 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float, bias: bool = True) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(width, width, bias) for _ in range(3))
-        self.heads, self.dropout = heads, nn.Dropout(dropout)
+        self.heads, self.dropout = heads, Dropout(dropout)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
         """Attend with inputs already mapped, each (sets, members, width). The mask is (sets, queries, keys)."""
@@ -678,7 +690,7 @@ class VLTinT(ParagraphCaptioner):
         self.people_pool = Pool(*block) if people_width else None
         self.words_pool = Pool(*block) if scene_words else None
         self.fusion_pool = Pool(*block)
-        self.type_table, self.input_norm, self.dropout = nn.Embedding(2, width), layer_norm(width), nn.Dropout(dropout)
+        self.type_table, self.input_norm, self.dropout = nn.Embedding(2, width), layer_norm(width), Dropout(dropout)
         self.layers = nn.ModuleList(TinTLayer(*block, hard_selection) for _ in range(layers))
         self.head = Head(width, vocab_size, mish)
         self.vl_map = nn.Linear(width, sentence_width, bias=False) if sentence_width else None

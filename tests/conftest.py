@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from easyfirst import demo, java, language
+from easyfirst.config import load_config
+from easyfirst.scoring import Scorer
+
+ROOT = Path(__file__).resolve().parent.parent
+torch.set_num_threads(1)
+
+needs_java = pytest.mark.skipif(not java.available(), reason=java.MISSING)
+needs_spacy = pytest.mark.skipif(not language.available(), reason=language.MISSING)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"))]
+
+
+def command(script, *arguments):
+    return [sys.executable, str(ROOT / script), *map(str, arguments)]
+
+
+def run(script, *arguments, status=0, **options):
+    """Run one of the product's commands. None may ever show a traceback."""
+    done = subprocess.run(command(script, *arguments), capture_output=True, text=True, timeout=600, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_in_a_scratch_folder(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = os.environ.get("EASYFIRST_SHARED")
+    if not folder or not (Path(folder) / "golden").is_dir():
+        pytest.skip("EASYFIRST_SHARED does not name the folder of real data and reference outputs")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    demo.prepare(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scorer():
+    with Scorer() as opened:
+        yield opened
+
+
+@pytest.fixture
+def no_java(monkeypatch):
+    """Also spares a test the start of METEOR."""
+    monkeypatch.setenv("PATH", "")
+
+
+@pytest.fixture
+def small(demo_data):
+    """A quick config for one of the demo datasets."""
+    bases = {"images": ("coco_vanilla", 40), "poses": ("yoga_vanilla", 64), "activitynet": ("activitynet_vltint", 16)}
+
+    def make(dataset="images", **overrides):
+        base, subset = bases[dataset]
+        settings = {"data": demo_data / dataset, "norms": demo_data / "norms.txt", "subset": subset, "device": "cpu"}
+        return load_config(base, settings | {"width": 16, "epochs": 6, "validate_steps": 0, "splits": []} | overrides, True)
+
+    return make
