@@ -144,7 +144,7 @@ def _read_captions(path: Path) -> list[tuple[Any, str]]:
     separator = re.search(r"[\t,;|]", text)
     if not separator:
         raise ValueError(f"{path} must be JSON, or have an id and a caption on each line")
-    quoting = csv.QUOTE_NONE if separator[0] == "\t" else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if separator[0] == "\t" else csv.QUOTE_MINIMAL
     rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=separator[0], quoting=quoting))
     header = [cell.strip().lower() for cell in rows[0]]
     if "caption" in header:

@@ -30,12 +30,16 @@ from models import RecurrentCaptioner
 
 def _predictions(learner: Learner, examples: Examples) -> Any:
     """In COCO's results format, or for videos ActivityNet's."""
-    pairs = list(zip(map(examples.dataset.record, examples.items), learner.describe(examples, learner.config.beam), strict=True))
+    pairs = list(
+        zip(map(examples.dataset.record, examples.items), learner.describe(examples, learner.config.beam), strict=True)
+    )
     if not examples.video:
         return [{"image_id": record["id"], "caption": sentences[0]} for record, sentences in pairs]
     results = {}
     for record, sentences in pairs:
-        events = [{"sentence": text, "timestamp": span} for text, span in zip(sentences, record["timestamps"], strict=False)]
+        events = [
+            {"sentence": text, "timestamp": span} for text, span in zip(sentences, record["timestamps"], strict=False)
+        ]
         results[record["id"]] = sorted(events, key=lambda event: event["timestamp"][0])
     return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
 
@@ -54,7 +58,10 @@ def _retrieval(learner: Learner, features: Features, split: str, scores: Scores)
         return likelihood.cpu().numpy(), mixture.log_density(vectors.cpu().numpy())
 
     on_val = terms(dataset.validation_items())
-    weight, (likelihood, prior) = retrieval.best_lambda(*on_val), on_val if split == "val" else terms(dataset.split(split))
+    weight, (likelihood, prior) = (
+        retrieval.best_lambda(*on_val),
+        on_val if split == "val" else terms(dataset.split(split)),
+    )
     ranks = retrieval.ranks(likelihood + weight * prior)
     scores.add("hit20", (100.0 * (ranks <= 20)).tolist())
     scores.add("mean_rank", ranks.tolist())
@@ -123,7 +130,9 @@ def main() -> None:
     parser.add_argument("--split", choices=("val", "test"), help="with --run; by default test, if there is one")
     parser.add_argument("--data", help="with --run: where its dataset is now, if it has moved")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--references", type=Path, nargs="+", help="COCO captions, ActivityNet annotations or paragraphs")
+    parser.add_argument(
+        "--references", type=Path, nargs="+", help="COCO captions, ActivityNet annotations or paragraphs"
+    )
     parser.add_argument("--protocol", choices=PROTOCOLS, help="the tokenisation; by default coco, or mart for videos")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     args = parser.parse_args()

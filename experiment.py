@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import baselines
 import curricula
 import models
 from concreteness import concreteness
@@ -36,6 +37,10 @@ MODELS: dict[str, tuple[type[models.Captioner], str]] = {
     "gru": (models.GRUCaptioner, "pose"),
     "text": (models.TextModel, "pose"),
     "vltint": (models.VLTinT, "video"),
+    "vanilla": (baselines.VanillaTransformer, "video"),
+    "xl": (baselines.TransformerXL, "video"),
+    "xlrg": (baselines.TransformerXLRG, "video"),
+    "mart": (baselines.MART, "video"),
 }
 
 
@@ -66,7 +71,9 @@ def check(config: Config, dataset: Dataset) -> None:
         raise unknown("value for model", config.model, MODELS)
     if (kind := MODELS[config.model][1]) != dataset.kind:
         fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads == dataset.kind)
-        raise UserError(f"model={config.model} reads {kind}s, but {dataset.folder} holds {dataset.kind}s. Use {fitting}.")
+        raise UserError(
+            f"model={config.model} reads {kind}s, but {dataset.folder} holds {dataset.kind}s. Use {fitting}."
+        )
     if kind == "video" and config.width % config.heads:
         raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
     if kind == "video" and (config.retrieval or config.opposites or config.recall):
@@ -134,9 +141,9 @@ class Learner:
     def features(self, dataset: Dataset) -> Features:
         return Features(dataset, self.device, self.scaling)
 
-    def examples(self, features: Features, items: Array, training: bool = False) -> Examples:
+    def examples(self, features: Features, items: Array, training: bool = False, every_event: bool = False) -> Examples:
         events = self.config.max_events if training else self.config.max_events_decoded
-        return Examples(features, items, self.vocabulary, self.config, events)
+        return Examples(features, items, self.vocabulary, self.config, 1 << 30 if every_event else events)
 
     def describe(self, examples: Examples, beam: int) -> list[list[str]]:
         """Each item's generated sentences: one for each event of a video, else just one."""
@@ -165,7 +172,9 @@ def _start_word_table(model: models.Captioner, vocabulary: Vocabulary, path: Pat
         raise UserError(f"{path} has a vector for no word of the vocabulary.")
     say(f"{path} has vectors for {len(vectors)} of {len(vocabulary)} tokens; the others start at random.")
     with torch.no_grad():
-        table.weight.normal_(std=0.4)[vocabulary.encode(vectors)] = torch.from_numpy(np.stack([*vectors.values()])).float()
+        table.weight.normal_(std=0.4)[vocabulary.encode(vectors)] = torch.from_numpy(
+            np.stack([*vectors.values()])
+        ).float()
 
 
 def _cached(config: Config, dataset: Dataset, recipe: list[Any], compute: Callable[[], Array]) -> Array:
@@ -190,14 +199,14 @@ def _teacher(config: Config, examples: Examples) -> tuple[Learner, Examples]:
 def word_scores(learner: Learner, examples: Examples) -> Array:
     """Each token's concreteness, learned, rated or random. NaN, which is always hard, where it has none."""
     config, vocabulary, teacher = learner.config, learner.vocabulary, learner.config.teacher_config()
+    search = (config.neighbours, config.concreteness_min_count, config.neighbour_search)
 
     def learn() -> Array:
         vectors = Learner.vectors(*_teacher(teacher, examples)).cpu().numpy() if teacher else examples.stored_vectors()
-        found = concreteness(vectors, examples.scene_words(), *search, device=str(learner.device))
+        found = concreteness(vectors, examples.scene_words(), *search, str(learner.device))
         return np.array([found.get(token, np.nan) for token in range(len(vocabulary))])
 
     if config.difficulty == "concreteness":
-        search = (config.neighbours, config.concreteness_min_count, config.neighbour_search)
         recipe = ["concreteness", search, teacher and run_name(teacher, examples.dataset)]
         scores = _cached(config, examples.dataset, recipe, learn)
     elif config.difficulty == "norms":
@@ -217,7 +226,9 @@ def _difficulty(learner: Learner, examples: Examples) -> Array | None:
     per_token = True
     if config.difficulty == "loss" and teacher:
         recipe, everything = ["losses", run_name(teacher, examples.dataset)], np.arange(len(examples.lengths))
-        losses = _cached(config, examples.dataset, recipe, lambda: Learner.token_losses(*_teacher(teacher, examples), everything))
+        losses = _cached(
+            config, examples.dataset, recipe, lambda: Learner.token_losses(*_teacher(teacher, examples), everything)
+        )
         tokens = -losses if config.reverse else losses
         per_token = config.selection == "soft" and config.soft_sentences == "per_token"
     else:
@@ -245,7 +256,9 @@ def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curricul
         double_batch=config.double_batch,
         plateau=config.plateau,
         noise=noise,
-        dropout=partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak) if config.dropout_ramp else None,
+        dropout=partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak)
+        if config.dropout_ramp
+        else None,
         seed=config.seed,
     )
 
@@ -271,6 +284,8 @@ def samples(learner: Learner, dataset: Dataset) -> dict[str, Any]:
         found["weights"] = with_words(spread, weights / (weights.max() or 1))
     if config.difficulty == "concreteness":
         scores = word_scores(learner, examples)
-        ranked = [(tokens[i], round(scores[i], 2)) for i in np.argsort(-scores, kind="stable") if not np.isnan(scores[i])]
+        ranked = [
+            (tokens[i], round(scores[i], 2)) for i in np.argsort(-scores, kind="stable") if not np.isnan(scores[i])
+        ]
         found["concreteness"] = {"most": ranked[:20], "least": ranked[::-1][:20]}
     return found

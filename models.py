@@ -407,7 +407,9 @@ class TextModel(RecurrentCaptioner):
         outputs: list[Tensor] = []
         for layer, old in enumerate(state.chunk(self.decoder.num_layers, 1)):
             gates, cut = self.input_gates(outputs[-1], layer) if layer else gates, 2 * old.size(1)
-            own = F.linear(old, getattr(self.decoder, f"weight_hh_l{layer}"), getattr(self.decoder, f"bias_hh_l{layer}"))
+            own = F.linear(
+                old, getattr(self.decoder, f"weight_hh_l{layer}"), getattr(self.decoder, f"bias_hh_l{layer}")
+            )
             reset, update = own[:, :cut].add_(gates[:, :cut]).sigmoid_().chunk(2, 1)
             outputs.append(torch.addcmul(gates[:, cut:], reset, own[:, cut:]).tanh_().lerp_(old, update))
         return outputs[-1], torch.cat(outputs, 1)
@@ -499,7 +501,9 @@ class Attention(nn.Module):
         self.query, self.key, self.value = (nn.Linear(width, width, bias) for _ in range(3))
         self.heads, self.dropout = heads, Dropout(dropout)
 
-    def forward(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
+    def forward(
+        self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, scale: float | None = None
+    ) -> Tensor:
         """Attend with inputs already mapped, each (sets, members, width). The mask is (sets, queries, keys)."""
         q, k, v = (x.unflatten(-1, (self.heads, -1)) for x in (q, k, v))
         if mask is None and k.size(1) <= 3:  # for sets this small, matrix products cost more than they save
@@ -757,7 +761,10 @@ class VLTinT(ParagraphCaptioner):
 
         live = torch.cat([video_live, text_live], 1)
         x = take(torch.cat([video, text]), torch.cat([number(video_live), len(video) + number(text_live)], 1)[live])
-        real, slot = send(torch.cat([video_real, within(lengths + 1, longest)], 1), x), send(torch.arange(split + longest), x)
+        real, slot = (
+            send(torch.cat([video_real, within(lengths + 1, longest)], 1), x),
+            send(torch.arange(split + longest), x),
+        )
         mask = real[:, None] & ((slot < split) | (slot <= slot[:, None]))
 
         places = number(live)
@@ -830,7 +837,7 @@ class ResNet(nn.Module):
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
-        used = set()
+        used: set[str] = set()
 
         def conv(name: str, norm: str, channels: int, stride: int = 1) -> nn.Conv2d:
             kernel = weights[f"{name}.weight"]
@@ -849,7 +856,9 @@ class ResNet(nn.Module):
             at, stride = f"{stage}.{index}", 2 if index == "0" and stage != "layer1" else 1
             depth, strided = (3, 2) if f"{at}.conv3.weight" in weights else (2, 1)
             projected = f"{at}.downsample.0.weight" in weights
-            shortcut = conv(f"{at}.downsample.0", f"{at}.downsample.1", self.width, stride) if projected else nn.Identity()
+            shortcut = (
+                conv(f"{at}.downsample.0", f"{at}.downsample.1", self.width, stride) if projected else nn.Identity()
+            )
             layers: list[nn.Module] = []
             for k in range(1, depth + 1):
                 layer = conv(f"{at}.conv{k}", f"{at}.bn{k}", self.width, stride if k == strided else 1)

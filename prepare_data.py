@@ -67,7 +67,9 @@ def read(args: argparse.Namespace) -> Source:
         if path and not path.exists():
             raise UserError(f"{path} does not exist.")
     if args.kind in ("activitynet", "youcook2"):
-        return (videos.read_activitynet if args.kind == "activitynet" else videos.read_youcook2)(args.source, args.features)
+        return (videos.read_activitynet if args.kind == "activitynet" else videos.read_youcook2)(
+            args.source, args.features
+        )
     if args.kind == "yoga":
         return poses.read_yoga(args.source, args.features, args.fps, args.split_by == "clip", args.seed)
     if args.kind == "humanml3d":
@@ -87,7 +89,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("kind", choices=KINDS)
     parser.add_argument("--source", type=Path, help="the folder of raw files, or a caption file or manifest")
     parser.add_argument("--out", type=Path, help="the prepared dataset's folder (default: data/KIND)")
-    parser.add_argument("--features", type=Path, help="stored features, instead of extracting them; for yoga, the poses")
+    parser.add_argument(
+        "--features", type=Path, help="stored features, instead of extracting them; for yoga, the poses"
+    )
     parser.add_argument("--encoder", help=f"a ResNet's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them")  # fmt: skip
     parser.add_argument("--resize", type=int, help="squash pictures to this side; 0 keeps their size (default: 0, or 224 for videos)")  # fmt: skip
     parser.add_argument("--fps", type=float, help="frames a second of pose files, or rows a second of video features")
@@ -97,7 +101,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seed", type=int, default=0, help="for splits that the files do not give, and for the demo")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=cores(), help="processes that convert video features")
-    parser.add_argument("--skip-bad", action="store_true", help="leave out and count unreadable items instead of stopping")
+    parser.add_argument(
+        "--skip-bad", action="store_true", help="leave out and count unreadable items instead of stopping"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a dataset that is already prepared")
     args = parser.parse_args(argv)
     if args.jobs < 1 or min(args.seed, args.resize or 0) < 0 or (args.fps is not None and not 0 < args.fps <= 1000):

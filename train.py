@@ -113,7 +113,9 @@ class Trainer:
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(config, step, curriculum.steps_per_epoch)
 
-        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, config.precision == "bf16"):
+        with torch.autocast(
+            "cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, config.precision == "bf16"
+        ):
             losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)
         loss = (curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses) * losses).sum() + auxiliary
         self.optimiser.zero_grad()
@@ -164,7 +166,9 @@ class Trainer:
         config, progress, started = self.config, self.progress, time.monotonic()
         epochs = progress.step / self.curriculum.steps_per_epoch
         self.kept.model.eval()
-        scores, counts = validator([tokenise(" ".join(sentences)) for sentences in self.kept.describe(self.val, beam=1)])
+        scores, counts = validator(
+            [tokenise(" ".join(sentences)) for sentences in self.kept.describe(self.val, beam=1)]
+        )
         self.note(sentences=progress.sentences, val=scores)
         if epochs <= config.stage1 or not progress.early:
             progress.early = counts.tolist()
@@ -208,7 +212,9 @@ class Trainer:
                       stage1_steps=self.curriculum.switch, **self.curriculum.describe())  # fmt: skip
             self.save()
         if not quiet:
-            say(", ".join(f"{name} {value:.10g}" for name, value in (progress.log[0] | {"step": progress.step}).items()))
+            say(
+                ", ".join(f"{name} {value:.10g}" for name, value in (progress.log[0] | {"step": progress.step}).items())
+            )
         validator = Validator([[tokenise(text) for text in dataset.references(item)] for item in self.val.items])
 
         saved = clock = time.monotonic()

@@ -129,7 +129,9 @@ def pad_events(model: Any, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> l
     return batches
 
 
-def event_forward(model: Any, event: dict[str, Tensor], memory: list[list[Tensor]]) -> tuple[Tensor, Tensor, list[Tensor]]:
+def event_forward(
+    model: Any, event: dict[str, Tensor], memory: list[list[Tensor]]
+) -> tuple[Tensor, Tensor, list[Tensor]]:
     """Logits and final states at all slots, and each layer's inner states for later events."""
     ids, slots = event["ids"], model.video_slots
     e = _proj(model.environment_proj, event["environment"])

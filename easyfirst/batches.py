@@ -49,7 +49,9 @@ class Features:
 class Examples:
     """Some items' sentences, as token ids, and the scene of each. A video's sentences are its first `max_events`."""
 
-    def __init__(self, features: Features, items: Array, vocabulary: Vocabulary, config: Config, max_events: int) -> None:
+    def __init__(
+        self, features: Features, items: Array, vocabulary: Vocabulary, config: Config, max_events: int
+    ) -> None:
         self.features, self.dataset, self.items, self.config = features, features.dataset, items, config
         self.video = self.dataset.kind == "video"
         starts = self.dataset.starts["lengths"]
@@ -104,7 +106,9 @@ class Examples:
             scenes["people_per_row"] = torch.from_numpy(people)
         if "scene_words" in arrays:
             first, last = arrays["word_spans"][captions].T + self.dataset.starts["scene_words"][self.items[owners]]
-            scenes["scene_words"] = torch.from_numpy(self.ids[arrays["scene_words"][_evenly(first, last, counts)]]).long()
+            scenes["scene_words"] = torch.from_numpy(
+                self.ids[arrays["scene_words"][_evenly(first, last, counts)]]
+            ).long()
         if "sentence_vectors" in arrays:
             scenes["sentence_vectors"] = self.features.get("sentence_vectors", captions)
         return scenes

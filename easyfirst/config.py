@@ -93,7 +93,9 @@ class Config:
     selection: str = key("hard", "Keep the easy share, or weight by the teacher's probability.", "hard", "soft")
     reverse: bool = key(False, "The control that puts hard examples first.")
     teacher: str = key("self", "`loss`: what the teacher trains on.", "self", "held", "whole")
-    soft_sentences: str = key("per_token", "Soft weights from the geometric mean, or the paper's product.", "per_token", "literal")
+    soft_sentences: str = key(
+        "per_token", "Soft weights from the geometric mean, or the paper's product.", "per_token", "literal"
+    )
     assignment: int = key(0, "`random`: which assignment of scores, for this seed.")
     easy_share: float = key(0.5, "The easy share at the start.", low=0.01, below=1)
     pacing: str = key("two_stage", "How the easy share grows during stage 1.", "two_stage", "linear", "root")
@@ -102,8 +104,12 @@ class Config:
     double_batch: bool = key(True, "Double the batch in stage 1 of hard two-stage word curricula.")
     norms: str = key("data/concreteness", "`norms`: the human ratings (txt, csv or xlsx), or their folder.")
     neighbours: int = key(50, "`concreteness`: k.", low=1)
-    neighbour_search: str = key("auto", "`concreteness`: `auto` is exact up to 200,000 scenes.", "auto", "exact", "annoy")
-    neighbour_vectors: str = key("features", "`concreteness`: stored features, or the vanilla model's.", "features", "model")
+    neighbour_search: str = key(
+        "auto", "`concreteness`: `auto` is exact up to 200,000 scenes.", "auto", "exact", "annoy"
+    )
+    neighbour_vectors: str = key(
+        "features", "`concreteness`: stored features, or the vanilla model's.", "features", "model"
+    )
     concreteness_min_count: int = key(1, "`concreteness`: words of fewer scenes are hard.", low=1)
 
     # Curriculum over noise and dropout
@@ -161,7 +167,7 @@ class Config:
         """The same run without any curriculum."""
         names = list(KEYS)
         curriculum = names[names.index("difficulty") : names.index("ramp_epochs")]
-        return replace(self, **{name: KEYS[name].default for name in curriculum})
+        return replace(self, **{name: getattr(Config, name) for name in curriculum})
 
     def settings(self) -> dict[str, Any]:
         """The values that can change the result and differ from their defaults."""
@@ -192,7 +198,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "
 
 
 def _convert(name: str, value: Any) -> Any:
-    default, rules = KEYS[name].default, KEYS[name].metadata
+    default, rules = getattr(Config, name), KEYS[name].metadata
     if isinstance(default, tuple):
         parts = value if isinstance(value, list | tuple) else _scalar(name, value).strip("[]").split(",")
         return tuple(_choice(name, text) for part in parts if (text := _scalar(name, part)))
@@ -282,5 +288,7 @@ def describe_keys() -> str:
     for name, entry in KEYS.items():
         choices = f" One of: {', '.join(entry.metadata['choices'])}." if entry.metadata["choices"] else ""
         start = f"  {name}={','.join(entry.default) if isinstance(entry.default, tuple) else entry.default} ".ljust(30)
-        lines.append(textwrap.fill(entry.metadata["doc"] + choices, 110, initial_indent=start, subsequent_indent=" " * 30))
+        lines.append(
+            textwrap.fill(entry.metadata["doc"] + choices, 110, initial_indent=start, subsequent_indent=" " * 30)
+        )
     return "config keys, with their defaults:\n" + "\n".join(lines)

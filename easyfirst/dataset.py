@@ -86,7 +86,9 @@ class Dataset:
     def references(self, item: int) -> list[str]:
         """What a prediction is scored against: a video's paragraphs, or any other item's captions."""
         record = self.record(item)
-        return record.get("references") or ([" ".join(record["captions"])] if self.kind == "video" else record["captions"])
+        return record.get("references") or (
+            [" ".join(record["captions"])] if self.kind == "video" else record["captions"]
+        )
 
     def split(self, name: str) -> Array:
         return np.flatnonzero(self.arrays["split"] == SPLITS.index(name))

@@ -10,6 +10,7 @@ import random
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,11 @@ COLOURS = ["red", "blue", "green", "black", "white", "brown"]
 AGENTS = ["dog", "cat", "horse", "bird", "girl", "boy", "woman", "man"]
 ACTIONS = ["runs", "jumps", "sits", "sleeps", "swims", "climbs"]
 PLACES = ["beach", "snow", "grass", "street", "kitchen", "forest", "river", "garden"]
-COOKING = [["chop", "fry", "boil", "mix", "peel", "wash"], ["onion", "rice", "egg", "carrot", "fish", "potato"], ["pan", "bowl", "pot", "sink"]]
+COOKING = [
+    ["chop", "fry", "boil", "mix", "peel", "wash"],
+    ["onion", "rice", "egg", "carrot", "fish", "potato"],
+    ["pan", "bowl", "pot", "sink"],
+]
 OPENERS = ["", "", "", "there", "here", "it seems that", "once again", "apparently"]
 CLOSERS = ["", "", "", "today", "as usual", "for some reason", "right now", "it appears"]
 # An instruction, the joints that it moves (for the left side, or both), and their direction.
@@ -73,7 +78,9 @@ def _images(folder: Path, world: _World, scale: int) -> Source:
     forms = ["a {} {} {} in the {}", "the {} {} {} near the {}", "a {1} {2} in the {3}", "one {} {} {} by a {}"]
     for n, split in enumerate(_splits(480 * scale, 80, 80)):
         facts = world.facts(groups)
-        texts = [world.pick.choice(forms).format(*(world.facts(groups) if world.misaligned() else facts)) for _ in range(5)]
+        texts = [
+            world.pick.choice(forms).format(*(world.facts(groups) if world.misaligned() else facts)) for _ in range(5)
+        ]
         texts = [world.spoken(text, OPENERS, CLOSERS) for text in texts]
         sentences = [{"raw": f"{text.capitalize()}.", "tokens": text.split()} for text in texts]
         entries.append({"cocoid": n, "filename": f"{n}.jpg", "split": split, "sentences": sentences})
@@ -96,7 +103,9 @@ def _poses(folder: Path, world: _World, scale: int) -> Source:
             frames[:, moved] += np.linspace(0.1, 0.5, len(frames))[:, None] * direction * (mirror, 1, 1)
         np.save(folder / f"{n}.npy", frames.astype(np.float32))
         text = world.pick.choice(MOVES)[0] if world.misaligned() else text
-        lines.append({"id": n, "file": f"{n}.npy", "split": split, "caption": world.spoken(text.format(side), BEFORE, AFTER)})
+        lines.append(
+            {"id": n, "file": f"{n}.npy", "split": split, "caption": world.spoken(text.format(side), BEFORE, AFTER)}
+        )
     (folder / "manifest.jsonl").write_text("\n".join(map(json.dumps, lines)))
     _, items = manifest.read_manifest(folder, 0, tally := Tally())
     return Source("pose", "demo", items, poses.pose_loader(None), poses.ENCODER, tally)
@@ -106,7 +115,7 @@ def _videos(folder: Path, world: _World, splits: list[str], groups: list[list[st
     """The first fact shows in the people, the second in the environment, and the last in the scene words too."""
     annotations: dict[str, dict[str, object]] = {split: {} for split in splits}
     for n, split in enumerate(splits):
-        rows, people, words, spans, sentences, vectors = [], [], [], [], [], []
+        rows, people, words, spans, sentences, vectors = (list[Any]() for _ in range(6))
         for event in range(world.pick.randint(2, 3)):
             facts, length = world.facts(groups), world.pick.randint(2, 4)
             spans.append([2 * len(rows), 2 * (len(rows) + length - 1)])
@@ -116,7 +125,11 @@ def _videos(folder: Path, world: _World, splits: list[str], groups: list[list[st
             said = world.facts(groups) if world.misaligned() else facts
             sentences.append(world.spoken("then " * bool(event) + form.format(*said), [""], CLOSERS).capitalize() + ".")
             vectors += world.scene(said, noise=0).tolist()
-        annotations[split][key := f"v_demo{n:04d}"] = {"duration": 2 * len(rows), "timestamps": spans, "sentences": sentences}
+        annotations[split][key := f"v_demo{n:04d}"] = {
+            "duration": 2 * len(rows),
+            "timestamps": spans,
+            "sentences": sentences,
+        }
         for place, snippets in (("c3d_env", rows), ("c3d_agent", people)):
             _dump(folder / place / f"{key}.json", {"video_features": [{"features": snippet} for snippet in snippets]})
         _dump(folder / "clip_b16/lang_feature" / f"{key}.json", words)
@@ -144,7 +157,9 @@ def _norms(pick: random.Random) -> str:
     concrete = {*COLOURS, *AGENTS, *ACTIONS, *PLACES, *(word for group in COOKING for word in group), "left", "right"}
     concrete |= {word for text, _, _ in MOVES for word in text.split()} - {"your", "{}"}
     filler = set(" ".join([*OPENERS, *CLOSERS, *BEFORE, *AFTER, "a the in near by one your"]).split()) - concrete
-    ratings = [(word, pick.uniform(3.5, 5) if word in concrete else pick.uniform(1, 2.5)) for word in sorted(concrete | filler)]
+    ratings = [
+        (word, pick.uniform(3.5, 5) if word in concrete else pick.uniform(1, 2.5)) for word in sorted(concrete | filler)
+    ]
     return "Word\tConc.M\n" + "".join(f"{word}\t{rating:.2f}\n" for word, rating in ratings)
 
 

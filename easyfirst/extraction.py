@@ -55,7 +55,9 @@ class Extractor:
     Pictures go through one at a time, so a feature never depends on its neighbours in a batch.
     """
 
-    def __init__(self, recipe: dict[str, Any], resnet: Callable[[Mapping[str, Tensor]], nn.Module], device: torch.device) -> None:
+    def __init__(
+        self, recipe: dict[str, Any], resnet: Callable[[Mapping[str, Tensor]], nn.Module], device: torch.device
+    ) -> None:
         path, safetensors = weights_file(recipe["model"]), need("safetensors.torch", "media")
         self.recipe, self.device = recipe, device
         if recipe.setdefault("weights", checksum := file_digest(path)[:16]) != checksum:
@@ -63,7 +65,9 @@ class Extractor:
         try:
             self.resnet = resnet(safetensors.load_file(path)).to(device)
         except (KeyError, RuntimeError, need("safetensors", "media").SafetensorError) as error:
-            raise UserError(f"{recipe['model']} is not a plain ResNet in timm's safetensors layout ({error}).") from None
+            raise UserError(
+                f"{recipe['model']} is not a plain ResNet in timm's safetensors layout ({error})."
+            ) from None
         self.clip = _Clip(recipe["clip"], device) if recipe.get("clip") else None
         kinds = ("AutoImageProcessor", "AutoModelForObjectDetection") if recipe.get("detector") else ()
         self.detector = [_pretrained(kind, recipe["detector"], device) for kind in kinds]
@@ -78,7 +82,9 @@ class Extractor:
         outputs = model(**processor(images=image, return_tensors="pt").to(self.device))
         found = processor.post_process_object_detection(outputs, PERSON_THRESHOLD, [image.size[::-1]])[0]
         order = found["scores"].argsort(descending=True)
-        boxes = [found["boxes"][i].tolist() for i in order if model.config.id2label[int(found["labels"][i])] == "person"]
+        boxes = [
+            found["boxes"][i].tolist() for i in order if model.config.id2label[int(found["labels"][i])] == "person"
+        ]
         crops = [image.crop((x0, y0, max(x1, x0 + 2), max(y1, y0 + 2))) for x0, y0, x1, y1 in boxes[:MAX_PEOPLE]]
         return [self._encode(crop, self.recipe["resize"] or 224) for crop in crops]
 

@@ -39,7 +39,9 @@ def ptb_tokenise(texts: tuple[str, ...]) -> list[str]:
     done = subprocess.run([*command, "-preserveLines", "-lowerCase"], input=data, capture_output=True, check=False)
     lines = done.stdout.decode(errors="replace").split("\n")[:-1]
     if done.returncode or len(lines) != len(texts):
-        raise JavaError(f"the PTB tokeniser gave {len(lines)} lines for {len(texts)}, with exit status {done.returncode}")
+        raise JavaError(
+            f"the PTB tokeniser gave {len(lines)} lines for {len(texts)}, with exit status {done.returncode}"
+        )
     return [" ".join(word for word in line.rstrip().split(" ") if word not in ptb.PUNCTUATIONS) for line in lines]
 
 
@@ -64,12 +66,16 @@ class Meteor:
 
         self.scorer = Scorer()
 
-    def __call__(self, references: dict[int, list[str]], predictions: dict[int, list[str]]) -> tuple[float, list[float]]:
+    def __call__(
+        self, references: dict[int, list[str]], predictions: dict[int, list[str]]
+    ) -> tuple[float, list[float]]:
         if not available():
             raise JavaError(MISSING)
 
         def safe(texts: dict[int, list[str]]) -> dict[int, list[str]]:  # ||| separates the fields of its input
-            return {i: [" ".join(filter(None, t.replace("|||", " ").split(" "))) for t in item] for i, item in texts.items()}
+            return {
+                i: [" ".join(filter(None, t.replace("|||", " ").split(" "))) for t in item] for i, item in texts.items()
+            }
 
         try:
             if self.scorer is None:

@@ -18,7 +18,9 @@ BODY_PARTS = frozenset([
     "toe", "eye", "shoulder", "hip", "finger", "chin", "nostril", "arm", "bottom", "rib", "ankle", "wrist",
 ])  # fmt: skip
 _KEPT = {"left", "right", "lower"}  # the small model would make them "leave" and "low"
-_PLURALS = {"feet": "foot", "calves": "calf", "bellies": "belly", "eyelashes": "eyelash"} | {f"{p}s": p for p in BODY_PARTS}
+_PLURALS = {"feet": "foot", "calves": "calf", "bellies": "belly", "eyelashes": "eyelash"} | {
+    f"{p}s": p for p in BODY_PARTS
+}
 _OPENERS = {"and", "then", "now", "okay", "ok", "so", "good", "just", "please", "alright"}
 
 

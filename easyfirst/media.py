@@ -52,7 +52,10 @@ def read_frames(path: Path, rate: float) -> Iterator[Any]:
                 while (given + 0.5) / rate < start:
                     given += 1
                     yield _upright(shown)
-                shown, end = frame, start + float((frame.duration or 0) * (frame.time_base or 0) or 1 / (stream.guessed_rate or 25))
+                shown, end = (
+                    frame,
+                    start + float((frame.duration or 0) * (frame.time_base or 0) or 1 / (stream.guessed_rate or 25)),
+                )
             expected = float((stream.duration or 0) * (stream.time_base or 0))
             if shown is None or end < 0.9 * expected - 1:
                 raise UserError(f"{path} is truncated: {end:.1f} of its {expected:.1f} seconds decode. Replace it.")

@@ -27,7 +27,11 @@ def _score(
     video = protocols[0] != "coco"
     matched = match(predictions, references, video)
     ids = [name for name in references if video or name in matched]
-    texts, theirs, scores = [" ".join(matched.get(name, ())) for name in ids], [references[name] for name in ids], Scores()
+    texts, theirs, scores = (
+        [" ".join(matched.get(name, ())) for name in ids],
+        [references[name] for name in ids],
+        Scores(),
+    )
     for protocol in protocols:
         scores.merge(scorer(texts, theirs, protocol), f"_{protocol}" if len(protocols) > 1 else "")
     if video:
@@ -53,7 +57,9 @@ def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> dict
     if dataset.kind == "video":  # in one order, and with the videos that lack features, whatever the features
         references = dict(sorted((references | dataset.absent.get(split, {})).items()))
     predictions, _ = read_predictions(run.predictions(split))
-    scores, facts = _score(predictions, references, ("mart", "vltint") if dataset.kind == "video" else ("coco",), scorer)
+    scores, facts = _score(
+        predictions, references, ("mart", "vltint") if dataset.kind == "video" else ("coco",), scorer
+    )
     scores.merge(Scores(**read_json(run.measures(split))))
     if config.recall and not language.available():
         scores.fail(RECALLS, language.MISSING)
@@ -100,7 +106,12 @@ def show(label: str, values: dict[str, Any], missing: dict[str, str], unpredicte
 
 def show_run(statistics: dict[str, Any], splits: Sequence[str], demo: bool) -> str:
     return "\n".join(
-        show(f"{split} (demo)" if demo else split, found["values"], found["missing"], found["references_without_prediction"])
+        show(
+            f"{split} (demo)" if demo else split,
+            found["values"],
+            found["missing"],
+            found["references_without_prediction"],
+        )
         for split, found in statistics.items()
         if split in splits
     )

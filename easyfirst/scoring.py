@@ -121,11 +121,18 @@ class Scorer:
         totals, _ = bleu.compute_score(option="closest")
         scores.values |= {"bleu1": 100 * totals[0], "bleu4": 100 * totals[3]}
         scores.items["bleu"] = [
-            [c["testlen"], min(c["reflen"], key=lambda n: (abs(n - c["testlen"]), n)), *c["correct"]] for c in bleu.ctest
+            [c["testlen"], min(c["reflen"], key=lambda n: (abs(n - c["testlen"]), n)), *c["correct"]]
+            for c in bleu.ctest
         ]
-        for name, compute in (("meteor", self.meteor), ("rouge_l", Rouge().compute_score), ("cider", Cider().compute_score)):
+        for name, compute in (
+            ("meteor", self.meteor),
+            ("rouge_l", Rouge().compute_score),
+            ("cider", Cider().compute_score),
+        ):
             if name == "cider" and len(ours) < 2:
-                scores.fail([name], "CIDEr weighs words by their rarity across items, so it needs two or more", retry=False)
+                scores.fail(
+                    [name], "CIDEr weighs words by their rarity across items, so it needs two or more", retry=False
+                )
                 continue
             try:
                 value, items = compute(theirs, ours)

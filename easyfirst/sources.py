@@ -83,4 +83,6 @@ def how_to_get(data: str | Path) -> str:
         lines.append(f"  Download ({origin.size}): bash run_all.sh --download {name}")
     if origin.by_hand:
         lines.append(f"  Put in {raw}: {origin.by_hand}")
-    return "\n".join([*lines, f"  Prepare: python prepare_data.py {origin.kind} --source {raw} --out {data}{origin.options}"])
+    return "\n".join(
+        [*lines, f"  Prepare: python prepare_data.py {origin.kind} --source {raw} --out {data}{origin.options}"]
+    )

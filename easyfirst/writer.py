@@ -86,7 +86,10 @@ def _check_items(source: Source) -> list[Item]:
         kept = [i for i, caption in enumerate(item.captions) if any(c.isalnum() for c in caption)]
         if len(kept) < len(item.captions):
             source.tally.add("empty captions left out", item.id, len(item.captions) - len(kept))
-            item.captions, item.tokens = [item.captions[i] for i in kept], item.tokens and [item.tokens[i] for i in kept]
+            item.captions, item.tokens = (
+                [item.captions[i] for i in kept],
+                item.tokens and [item.tokens[i] for i in kept],
+            )
             if source.kind == "video" and item.spans:
                 item.spans = [item.spans[i] for i in kept]
         if not kept:
@@ -194,8 +197,13 @@ def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video
         return [words.setdefault(token, len(words)) for token in tokens]
 
     sentences = [text.split() for text in item.tokens] if item.tokens else [tokenise(c, video) for c in item.captions]
-    record = {"id": item.id, "captions": item.captions, "references": item.references, "timestamps": video and item.spans}
-    arrays = {
+    record = {
+        "id": item.id,
+        "captions": item.captions,
+        "references": item.references,
+        "timestamps": video and item.spans,
+    }
+    arrays: dict[str, Array] = {
         "records": np.frombuffer(json.dumps({k: v for k, v in record.items() if v or k == "id"}).encode(), np.uint8),
         "split": np.array([SPLITS.index(item.split)], np.int8),
         "lengths": np.array([len(sentence) for sentence in sentences], np.int32),
@@ -241,7 +249,9 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
             except UserError as error:
                 if not skip_bad:
                     save()
-                    raise UserError(f"{error} Then run the same command, or add --skip-bad to leave such items out.") from None
+                    raise UserError(
+                        f"{error} Then run the same command, or add --skip-bad to leave such items out."
+                    ) from None
                 tally.add("unreadable items left out", error)
             else:
                 for note in loaded.get("notes", ()):
@@ -267,7 +277,9 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
         raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
     if out.exists() and not is_prepared(out) and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} exists and is not a prepared dataset. Choose another --out.")
-    if out.exists() and (others := [f.name for f in out.iterdir() if f.is_dir() or f.suffix not in (".npy", ".npz", ".json")]):
+    if out.exists() and (
+        others := [f.name for f in out.iterdir() if f.is_dir() or f.suffix not in (".npy", ".npz", ".json")]
+    ):
         raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
     items, folder = _check_items(source), out.with_name(f".{out.name}.partial")
     with locked(folder / ".lock"):
@@ -278,7 +290,9 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
         sizes = {name: int((split == i).sum()) for i, name in enumerate(SPLITS)}
         if empty := [name for name in SPLITS if not sizes[name] and name in {"train", *(i.split for i in items)}]:
             shutil.rmtree(folder)
-            raise UserError("\n".join([f"no {empty[0]} item is left. Check the ids, splits and features.", *tally.lines()]))
+            raise UserError(
+                "\n".join([f"no {empty[0]} item is left. Check the ids, splits and features.", *tally.lines()])
+            )
         if "people" in names and not state["layout"]["people"]["shape"][0]:
             tally.add("modality left out because no video has any of it", "people")
             names = [name for name in names if not name.startswith("people")]

@@ -15,7 +15,10 @@ torch.set_num_threads(1)
 
 needs_java = pytest.mark.skipif(not java.available(), reason=java.MISSING)
 needs_spacy = pytest.mark.skipif(not language.available(), reason=language.MISSING)
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
+]
 
 
 def command(script, *arguments):
@@ -71,6 +74,8 @@ def small(demo_data):
     def make(dataset="images", **overrides):
         base, subset = bases[dataset]
         settings = {"data": demo_data / dataset, "norms": demo_data / "norms.txt", "subset": subset, "device": "cpu"}
-        return load_config(base, settings | {"width": 16, "epochs": 6, "validate_steps": 0, "splits": []} | overrides, True)
+        return load_config(
+            base, settings | {"width": 16, "epochs": 6, "validate_steps": 0, "splits": []} | overrides, True
+        )
 
     return make

@@ -28,7 +28,9 @@ def sharpened(model):
     return model.eval()
 
 
-@pytest.mark.parametrize(("kind", "words", "expected"), [(LSTMCaptioner, 9488, 13_400_848), (GRUCaptioner, 763, 11_925_499)])
+@pytest.mark.parametrize(
+    ("kind", "words", "expected"), [(LSTMCaptioner, 9488, 13_400_848), (GRUCaptioner, 763, 11_925_499)]
+)
 def test_parameter_counts_at_the_papers_size(kind, words, expected):
     with torch.device("meta"):
         assert sum(weight.numel() for weight in kind(words).parameters()) == expected
@@ -121,7 +123,9 @@ def test_blocked_retrieval_equals_a_loop_over_pairs(kind, block, device):
     torch.testing.assert_close(scores, expected, atol=1e-3, rtol=0)
     assert ranks(scores.numpy()).tolist() == ranks(expected.numpy()).tolist()
     if kind is GRUCaptioner:
-        torch.testing.assert_close(plain.gru_pair_scores(model, vectors, tokens, lengths, 16).cpu(), scores, atol=1e-3, rtol=0)
+        torch.testing.assert_close(
+            plain.gru_pair_scores(model, vectors, tokens, lengths, 16).cpu(), scores, atol=1e-3, rtol=0
+        )
 
 
 def test_a_model_that_ignores_the_scene_ranks_at_chance():
@@ -143,7 +147,9 @@ def test_lambda_is_the_one_that_helps():
 def test_mixture_equals_scikit_learns():
     mixture = pytest.importorskip("sklearn.mixture")
     rng = np.random.default_rng(0)
-    x = np.concatenate([rng.normal(centre, spread, (n, 4)) for centre, spread, n in [(0, 1, 300), (3, 0.7, 200), (-4, 1.5, 250)]])
+    x = np.concatenate(
+        [rng.normal(centre, spread, (n, 4)) for centre, spread, n in [(0, 1, 300), (3, 0.7, 200), (-4, 1.5, 250)]]
+    )
     theirs = mixture.GaussianMixture(3, covariance_type="diag", tol=1e-10, max_iter=1000, random_state=0).fit(x)
     ours = Mixture.fit(x, 3, steps=1000, tolerance=1e-10)
     np.testing.assert_allclose(ours.log_density(x), theirs.score_samples(x), atol=1e-3)

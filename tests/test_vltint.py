@@ -13,7 +13,9 @@ SIZES = {"feature_width": 16, "people_width": 16, "width": 24, "layers": 2, "hea
 def collate(videos, device="cpu"):
     """A batch from a list of videos, each a list of events in the golden file's terms."""
     events = [event for video in videos for event in video]
-    names = {"features": "environment"} | {n: n for n in ("people", "people_per_row", "scene_words", "sentence_vectors")}
+    names = {"features": "environment"} | {
+        n: n for n in ("people", "people_per_row", "scene_words", "sentence_vectors")
+    }
     scenes = {ours: torch.cat([e[theirs] for e in events]) for ours, theirs in names.items() if theirs in events[0]}
     scenes = {name: x.to(device) if x.is_floating_point() else x for name, x in scenes.items()}
     scenes["rows"] = torch.tensor([len(event["environment"]) for event in events])
@@ -94,7 +96,9 @@ def test_loss_gradients_and_captions_equal_the_plain_version(options, device):
     assert vl > 0
     torch.testing.assert_close(ours, theirs)
     weights = list(model.parameters())
-    torch.testing.assert_close(torch.autograd.grad(ours, weights), torch.autograd.grad(theirs, weights), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        torch.autograd.grad(ours, weights), torch.autograd.grad(theirs, weights), atol=1e-4, rtol=1e-3
+    )
     captions = ending_at_various_times(model, scenes)
     assert captions == plain.vltint_greedy(model, events)
 

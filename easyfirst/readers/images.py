@@ -14,9 +14,13 @@ from easyfirst.files import Array, expecting, find, read_array, read_arrays, rea
 from easyfirst.writer import Item, Loader, Skip, Tally
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
-_SPLITS = {"train": "train", "training": "train", "restval": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation", "dev"), "val"
-)
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "restval": "train",
+    "test": "test",
+    "testing": "test",
+} | dict.fromkeys(("val", "valid", "validation", "dev"), "val")
 
 
 def split_name(name: object, where: object) -> str:
@@ -148,7 +152,9 @@ def stored_features(path: Path) -> Loader:
         arrays = read_arrays(path, "ids", "features")
         ids, values = arrays["ids"].astype(str).ravel().tolist(), arrays["features"]
         if values.dtype.kind not in "fiu" or values.shape[:1] != (len(ids),):
-            raise UserError(f"{path} has {len(ids)} ids, but its features have shape {values.shape}, of {values.dtype}.")
+            raise UserError(
+                f"{path} has {len(ids)} ids, but its features have shape {values.shape}, of {values.dtype}."
+            )
     index: dict[str, int] = {}
     for n, name in enumerate(ids):
         if index.setdefault(bare(name), n) != n:

@@ -27,7 +27,9 @@ def _rows(path: Path) -> list[tuple[int, dict[str, Any]]]:
     if text.lstrip().startswith("["):
         rows = list(enumerate(parse_json(text, path), 1))
     else:
-        rows = [(n, parse_json(line, f"{path}, line {n}")) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+        rows = [
+            (n, parse_json(line, f"{path}, line {n}")) for n, line in enumerate(text.split("\n"), 1) if line.strip()
+        ]
     with expecting(path, "one object on each line"):
         return [(n, {column_name(key): value for key, value in row.items()}) for n, row in rows]
 
@@ -67,7 +69,14 @@ def _item(row: dict[str, Any], folder: Path, where: str) -> Item:
             spans = [(_time(start), _time(end)) for start, end, _ in zip(starts, ends, captions, strict=True)]
         split = split_name(given["split"], where) if "split" in given else ""
         path = folder / file.strip().replace("\\", "/")
-        return Item(name if type(name) is int else str(name).strip(), split, captions, path, spans, _time(given.get("duration", 0)))
+        return Item(
+            name if type(name) is int else str(name).strip(),
+            split,
+            captions,
+            path,
+            spans,
+            _time(given.get("duration", 0)),
+        )
 
 
 def _kind(item: Item) -> str:
@@ -115,7 +124,9 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
         if (first := merged.setdefault(str(item.id), item)) is item:
             continue
         if first.file != item.file:
-            raise UserError(f"{where}: the id {item.id!r} was already used for {first.file}. Give each file its own id.")
+            raise UserError(
+                f"{where}: the id {item.id!r} was already used for {first.file}. Give each file its own id."
+            )
         if first.split and item.split and first.split != item.split:
             raise UserError(f"{where}: the id {item.id!r} is in both {first.split} and {item.split}. Choose one.")
         if bool(first.spans) != bool(item.spans):
@@ -153,7 +164,9 @@ def array_loader(kind: str, fps: float | None) -> Loader:
             return {"features": one_vector(read_array(item.file), item.file)}
         rows = as_rows(read_array(item.file), item.file)
         if not fps and not item.duration:
-            raise UserError(f"{item.file} carries no times. Add a `duration` column, or give its rows a second with --fps.")
+            raise UserError(
+                f"{item.file} carries no times. Add a `duration` column, or give its rows a second with --fps."
+            )
         return {"features": rows, "spans": row_spans(item, len(rows), 1 / fps if fps else item.duration / len(rows))}
 
     return load

@@ -91,7 +91,11 @@ def read_yoga(folder: Path, poses: Path | None, fps: float | None, by_clip: bool
     groups = [str(item.id) if by_clip else str(item.id).rpartition("#")[0] for item in items]
     if (count := len(set(groups))) < 3:
         remedy = "Add videos" + ("" if by_clip else ", or pass --split-by clip")
-        raise UserError("\n".join([f"three splits need three {'clips' if by_clip else 'videos'}, not {count}. {remedy}.", *tally.lines()]))
+        raise UserError(
+            "\n".join(
+                [f"three splits need three {'clips' if by_clip else 'videos'}, not {count}. {remedy}.", *tally.lines()]
+            )
+        )
     splits = assign_splits(groups, seed, *[max(1, round(0.12 * count))] * 2)
     for item, group in zip(items, groups, strict=True):
         item.split = splits[group]

@@ -46,7 +46,9 @@ def _reference_pairs(content: dict[str, Any]) -> list[tuple[Any, Any]]:
     if "database" in content:  # YouCook2's one file holds the training videos too
         videos = {name: video for name, video in content["database"].items() if video["subset"] != "training"}
         return [(name, " ".join(event["sentence"] for event in video["annotations"])) for name, video in videos.items()]
-    texts = {name: " ".join(value["sentences"]) if isinstance(value, dict) else value for name, value in content.items()}
+    texts = {
+        name: " ".join(value["sentences"]) if isinstance(value, dict) else value for name, value in content.items()
+    }
     return [(name, text) for name, value in texts.items() for text in (value if isinstance(value, list) else [value])]
 
 
@@ -73,5 +75,7 @@ def match(predictions: dict[str, list[str]], references: dict[str, list[str]], v
             matched[found] = sentences
     if not matched:
         ours, theirs = (next(iter(ids), "nothing") for ids in (predictions, references))
-        raise UserError(f"no prediction matches a reference: their ids look like {ours!r} and {theirs!r}. Check the split.")
+        raise UserError(
+            f"no prediction matches a reference: their ids look like {ours!r} and {theirs!r}. Check the split."
+        )
     return matched

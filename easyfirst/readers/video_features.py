@@ -146,6 +146,10 @@ def feature_loader(folder: Path, durations: Durations, round_up: bool) -> tuple[
             return _Files(layout, place, durations, round_up), layout
         if place and (files := sorted(place.glob("*.h5"))):
             if len(names := {file.stem.removesuffix("_train").removesuffix("_val") for file in files}) > 1:
-                raise UserError(f"{place} has embeddings of {' and '.join(sorted(names))}. Give a folder with one pair.")
+                raise UserError(
+                    f"{place} has embeddings of {' and '.join(sorted(names))}. Give a folder with one pair."
+                )
             return _coot(files), "COOT"
-    raise UserError(f"{folder} has no video features: c3d_env/, <id>_resnet.npy, <id>.npy or COOT's h5. See --features.")
+    raise UserError(
+        f"{folder} has no video features: c3d_env/, <id>_resnet.npy, <id>.npy or COOT's h5. See --features."
+    )

@@ -94,7 +94,11 @@ def read_activitynet(folder: Path, features: Path | None) -> Source:
     if not (train := find(folder, "train.json")):
         raise UserError(f"{folder} has no train.json.")
     if find(folder, "anet_entities_val_1.json"):
-        name, note, files = "activitynet", "", {"val": "anet_entities_val_{}.json", "test": "anet_entities_test_{}.json"}
+        name, note, files = (
+            "activitynet",
+            "",
+            {"val": "anet_entities_val_{}.json", "test": "anet_entities_test_{}.json"},
+        )
     elif find(folder, "val_1.json"):
         name, files = "activitynet-official", {"val": "val_{}.json"}
         note = "Prepared without the ae-val and ae-test files: all of val_1.json validates, and there is no test split."
@@ -116,5 +120,7 @@ def read_youcook2(folder: Path, features: Path | None) -> Source:
     elif official := find(folder, "youcookii_annotations_trainval.json", "yc2_annotations_trainval.json"):
         items = read_annotations(official)
     else:
-        raise UserError(f"{folder} has neither youcookii_annotations_trainval.json nor yc2_{{train,val}}_anet_format.json.")
+        raise UserError(
+            f"{folder} has neither youcookii_annotations_trainval.json nor yc2_{{train,val}}_anet_format.json."
+        )
     return _source("youcook2", items, folder, features)

@@ -45,7 +45,7 @@ def _read_sheet(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 def read_norms(path: str | Path) -> dict[str, float]:
     """Each lower-cased word's rating, from Brysbaert, Warriner and Kuperman's table or one like it."""
-    path, norms = find_norms(path), {}
+    path, norms = find_norms(path), dict[str, float]()
     rows = _read_sheet(path) if path.suffix.lower() == ".xlsx" else read_table(path, ["word"], _RATING)
     blank = 0
     for line, row in rows:

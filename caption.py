@@ -1,0 +1,184 @@
+"""Caption your own images, pose files or videos with a trained run.
+
+python caption.py --run RUN photo.jpg holiday/
+python caption.py --run RUN --format vtt --segments 0-4.5,4.5-12 jump.mp4 > jump.vtt
+"""
+
+from __future__ import annotations
+
+import argparse
+import html
+import json
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from easyfirst.errors import UserError, run_command, say
+from easyfirst.extraction import Extractor
+from easyfirst.files import read_array, write_text
+from easyfirst.readers import manifest, poses
+from easyfirst.readers.images import IMAGE_SUFFIXES
+from easyfirst.readers.subtitles import seconds
+from easyfirst.readers.video_features import as_rows, row_spans
+from easyfirst.runs import Run
+from easyfirst.writer import Item, Loader, Source, write_dataset
+from experiment import Learner
+from models import ResNet
+
+SUFFIXES = {"image": (*IMAGE_SUFFIXES, ".npy"), "pose": (".npy",), "video": (*manifest.VIDEO_SUFFIXES, ".npy")}
+
+
+def gather(paths: list[Path], kind: str) -> list[Path]:
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+        inside = (
+            sorted(f for f in path.rglob("*") if f.is_file() and not f.name.startswith("."))
+            if path.is_dir()
+            else [path]
+        )
+        fitting = [file for file in inside if file.suffix.lower() in SUFFIXES[kind]]
+        if kind == "pose" and path.suffix.lower() == ".json":
+            poses.read_poses(path)
+        if not fitting:
+            raise UserError(f"this run captions {kind}s ({' '.join(SUFFIXES[kind])}), and {path} has none.")
+        if len(fitting) < len(inside):
+            say(f"{path}: passed over {len(inside) - len(fitting)} files that are not {kind}s.")
+        files += fitting
+    return list(dict.fromkeys(files))
+
+
+def _segment(text: str) -> tuple[float, float]:
+    try:
+        start, end = map(seconds, text.split("-"))
+    except ValueError:
+        start = end = math.nan
+    if not 0 <= start < end < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not START-END with the start first, such as 4.5-12 or 1:05-1:20")
+    return start, end
+
+
+def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
+    """Reads a file as the training data were read, and gives a video its segments."""
+    kind, recipe, extractor = learner.data["kind"], learner.data["encoder"], None
+    if kind == "pose":
+        return poses.pose_loader(None)
+    if any(file.suffix.lower() != ".npy" for file in files):
+        if recipe["name"] != "resnet":
+            raise UserError(
+                "this run's features came from an encoder that easyfirst cannot run, so it cannot caption raw files. "
+                f"Give .npy features from that encoder, or prepare the dataset from the {kind}s and train again."
+            )
+        extractor = Extractor(recipe, ResNet, learner.device)
+
+    def load(item: Item) -> dict[str, Any]:
+        assert item.file is not None
+        if extractor and item.file.suffix.lower() != ".npy":
+            arrays, rate = extractor(item), recipe.get("rate")
+        elif kind == "image":
+            return manifest.array_loader(kind, None)(item)
+        elif {"people", "scene_words"} & set(learner.data["arrays"]):
+            raise UserError(f"this run also reads people or scene words, and {item.file} holds the environment alone.")
+        elif rate := args.fps or recipe.get("rate"):
+            arrays = {"features": as_rows(read_array(item.file), item.file)}
+        else:
+            raise UserError(f"{item.file} carries no times. Give its rows a second with --fps.")
+        if kind == "video":
+            duration = len(arrays["features"]) / rate
+            edges = np.linspace(0, duration, max(1, round(duration / args.window)) + 1).round(3).tolist()
+            item.spans = sorted(args.segments or zip(edges, edges[1:], strict=False))
+            if item.spans[-1][0] >= duration:
+                raise UserError(
+                    f"{item.file} lasts {duration:g} seconds, so no segment can start at {item.spans[-1][0]:g}."
+                )
+            item.captions, spans = item.captions * len(item.spans), row_spans(item, len(arrays["features"]), 1 / rate)
+            arrays |= {name: spans for name in ("spans", "word_spans") if name in ("spans", *arrays)}
+        return {name: value for name, value in arrays.items() if name != "sentence_vectors"}
+
+    return load
+
+
+def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
+    """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
+    load, width = loader(learner, files, args), learner.arguments.get("feature_width")
+
+    def checked(item: Item) -> dict[str, Any]:
+        arrays = load(item)
+        if width and arrays["features"].shape[1] != width:
+            raise UserError(
+                f"{item.file} gives {arrays['features'].shape[1]} numbers a row, and this run takes {width}."
+            )
+        return arrays
+
+    items = [Item(str(file), "train", ["unknown"], file) for file in files]
+    with tempfile.TemporaryDirectory() as folder:
+        source = Source(learner.data["kind"], "caption", items, checked, {})
+        dataset = write_dataset(source, Path(folder) / "data", skip_bad=args.skip_bad)
+        for what, entry in dataset.description["report"].items():
+            say(f"{entry['count']} {what} (first: {entry['first']})")
+        examples = learner.examples(learner.features(dataset), dataset.split("train"), every_event=True)
+        found = zip(map(dataset.record, examples.items), learner.describe(examples, learner.config.beam), strict=True)
+        return [
+            {"file": record["id"], "caption": text} | (dict(zip(("start", "end"), span, strict=True)) if span else {})
+            for record, sentences in found
+            for text, span in zip(sentences, record.get("timestamps", [None]), strict=True)
+        ]
+
+
+def _clock(time: float) -> str:
+    minutes, milliseconds = divmod(round(time * 1000), 60_000)
+    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds / 1000:06.3f}"
+
+
+def formatted(captions: list[dict[str, Any]], form: str) -> str:
+    if form == "json":
+        return json.dumps(captions, indent=1, ensure_ascii=False) + "\n"
+    times = [f"{_clock(c['start'])} --> {_clock(c['end'])}" if "start" in c else "" for c in captions]
+    if form == "vtt":
+        cues = (
+            f"\n{time}\n{html.escape(c['caption'], quote=False)}\n" for time, c in zip(times, captions, strict=True)
+        )
+        return "WEBVTT\n" + "".join(cues)
+    return "".join(
+        f"{c['file']}\t{time and time + chr(9)}{c['caption']}\n" for time, c in zip(times, captions, strict=True)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="+", type=Path, help="images, pose files, videos, .npy features, or folders")
+    parser.add_argument("--run", required=True, type=Path, help="a trained run's folder")
+    parser.add_argument("--format", choices=("text", "json", "vtt"), help="default: by --out's suffix, else text")
+    parser.add_argument("--out", type=Path, help="write here instead of to standard output")
+    parser.add_argument("--segments", type=lambda text: [*map(_segment, text.split(","))], help="videos: 0-4.5,4.5-12")
+    parser.add_argument(
+        "--window", type=float, default=10, help="videos without --segments: seconds a window (default: 10)"
+    )
+    parser.add_argument("--fps", type=float, help="rows a second of .npy video features")
+    parser.add_argument("--skip-bad", action="store_true", help="pass over unreadable files instead of stopping")
+    parser.add_argument("--device", default="auto")
+    args = parser.parse_args()
+    if not args.window >= 0.1 or (args.fps is not None and not args.fps > 0):
+        parser.error("--window must be at least 0.1 and --fps positive")
+    learner = Learner.load(Run(args.run), args.device)
+    files = gather(args.files, kind := learner.data["kind"])
+    form = args.format or {".json": "json", ".vtt": "vtt"}.get(args.out.suffix.lower() if args.out else "", "text")
+    if (form == "vtt" and (kind != "video" or len(files) > 1)) or (args.segments and kind != "video"):
+        raise UserError("WebVTT and --segments are for a video run, and WebVTT for one video at a time.")
+    if args.out and args.out.resolve() in map(Path.resolve, files):
+        raise UserError(f"{args.out} is one of the files to caption. Choose another --out.")
+    if learner.data["source"] == "demo":
+        say("This run was trained on demo data.")
+    text = formatted(describe(learner, files, args), form)
+    if args.out:
+        write_text(args.out, text)
+    else:
+        print(text, end="")
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,4 @@
+# The vanilla transformer, which has no CLS or SEP and takes 100 rows.
+base: activitynet_mart
+model: vanilla
+video_slots: 102

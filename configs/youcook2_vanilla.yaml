@@ -1,0 +1,3 @@
+base: youcook2_mart
+model: vanilla
+video_slots: 102

@@ -1,0 +1,116 @@
+"""The papers' figures, and a plot of each row's effect, drawn from a table's stored scores."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from easyfirst.errors import need
+from easyfirst.files import replacing
+from easyfirst.report.formats import label
+from easyfirst.results import Line, Table
+
+_STYLE = {
+    "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9,
+    "legend.frameon": False, "svg.hashsalt": "easyfirst",
+}  # fmt: skip
+
+
+def _series(table: Table, line: Line, name: str) -> list[list[list[float]]]:
+    return [found for seed in line.runs for run in seed if (found := table.records[run].get(name))]
+
+
+def _look(table: Table, line: Line) -> dict[str, Any]:
+    return {"label": line.row} | ({"color": "black"} if line.row == table.plan["baseline"] else {})
+
+
+def _legend(figure: Any, axes: Any) -> bool:
+    handles, names = axes.get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, names, loc="outside right center")
+    return bool(handles)
+
+
+def _curves(figure: Any, table: Table) -> bool:
+    """Greedy validation BLEU against steps, at the table's first size: the mean over seeds, as far as all go."""
+    for column, (axes, metric) in enumerate(zip(figure.subplots(1, 2), ("bleu1", "bleu4"), strict=True), 1):
+        for line in table.measured:
+            if line.size == table.measured[0].size and (curves := _series(table, line, "curve")):
+                mean = np.mean([curve[: min(map(len, curves))] for curve in curves], 0)
+                axes.plot(mean[:, 0], mean[:, column], linewidth=1.2, **_look(table, line))
+        axes.set(xlabel="steps", ylabel=f"validation {label(metric)}")
+    return _legend(figure, axes)
+
+
+def _sizes(figure: Any, table: Table) -> bool:
+    axes, metric = figure.subplots(), table.plan["metrics"][0]
+    for row in dict.fromkeys(line.row for line in table.measured):
+        if lines := [line for line in table.measured if line.row == row and line.size and line.cells[metric].seeds]:
+            points = [(line.size, line.cells[metric].mean, line.cells[metric].deviation or 0) for line in lines]
+            axes.errorbar(*zip(*points, strict=True), marker="o", markersize=3, capsize=2, **_look(table, lines[0]))
+    sizes = sorted({line.size for line in table.measured if line.size})
+    axes.set(xscale="log", xlabel="training items", ylabel=f"{label(metric)}, mean ± deviation")
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.minorticks_off()
+    return _legend(figure, axes)
+
+
+def _effects(figure: Any, table: Table) -> bool:
+    axes, names = figure.subplots(), list[str]()
+    for line in table.lines:
+        if comparison := table.difference(line):
+            colour = "#1b6ca8" if comparison.p_holm < 0.05 else "#888888"
+            axes.plot([comparison.effect.mean], [len(names)], "o", color=colour)
+            if interval := comparison.effect.interval:
+                axes.plot(interval, [len(names)] * 2, color=colour)
+            names.append(f"{line.row}{f', {line.size:,}' if line.size else ''} (n = {comparison.effect.n})")
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(names)), names)
+    what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus {table.plan['baseline']}"
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{what}, 95% interval; blue: Holm's p < 0.05")
+    figure.set_figheight(1.1 + 0.28 * len(names))
+    return bool(names)
+
+
+def _ramps(figure: Any, table: Table) -> bool:
+    """The noise and dropout that the last row's first run logged."""
+    if not (found := _series(table, table.measured[-1], "ramps")):
+        return False
+    epochs, noise, dropout = np.array(found[0], float).T
+    for axes, values, name in zip(
+        figure.subplots(1, 2), (dropout, noise), ("dropout rate", "noise deviation"), strict=True
+    ):
+        axes.plot(epochs, values, marker=".", color="#1b6ca8")
+        axes.set(xlabel="epoch", ylabel=name)
+    return True
+
+
+FIGURES: dict[str, tuple[str, Callable[[Any, Table], bool]]] = {
+    "effects": ("Each row's difference from the baseline", _effects),
+    "curves": ("Learning curves", _curves),
+    "sizes": ("Score against data size", _sizes),
+    "ramps": ("The two ramps", _ramps),
+}
+
+
+def draw(table: Table, folder: Path) -> list[tuple[str, bytes]]:
+    """Write the table's figures as PDF and SVG. Returns each one's title and SVG."""
+    drawn = []
+    for name in (name for name in table.plan["figures"] if name in FIGURES):
+        title, plot = FIGURES[name]
+        with need("matplotlib", "report").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+            figure = need("matplotlib.figure", "report").Figure(figsize=(8, 3), layout="constrained", facecolor="white")
+            if not plot(figure, table):
+                continue
+            figure.suptitle(f"{title} ({table.plan['data']} data)", fontsize=10)
+            for kind, undated in (("pdf", {"CreationDate": None}), ("svg", {"Date": None})):
+                figure.savefig(content := io.BytesIO(), format=kind, metadata=undated)
+                with replacing(folder / f"{table.name}_{name}.{kind}") as file:
+                    file.write(content.getvalue())
+        drawn.append((title, content.getvalue()))
+    return drawn

@@ -1,0 +1,206 @@
+"""A table as CSV, LaTeX and terminal text. In each, a user's text stays text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from easyfirst.results import Comparison, Line, Table, Verdict
+
+_LABELS = {
+    "bleu1": "BLEU-1", "bleu4": "BLEU-4", "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "div2": "Div-2",
+    "re4": "RE-4", "hit20": "Hit@20", "r": "R", "saving": "saving %", "saving_without_intercepts": "saving %, slopes alone",
+    "early_bleu1": "early BLEU-1", "early_bleu4": "early BLEU-4", "opposites": "mean cosine",
+}  # fmt: skip
+Marked = list[tuple[str, float]]  # words, each with a weight
+
+
+def label(metric: str) -> str:
+    if match := re.fullmatch(r"(.*)_(mart|vltint)", metric):
+        return f"{label(match[1])} ({match[2]})"
+    return _LABELS.get(metric, metric.replace("_", " "))
+
+
+def digits(metric: str) -> int:
+    return 3 if "/" in metric or metric in ("opposites", "a", "b", "r") else 2
+
+
+def signed(value: float, metric: str) -> str:
+    return f"{value:+z.{digits(metric)}f}"
+
+
+def effect_text(comparison: Comparison | None, metric: str) -> str:
+    if comparison is None:
+        return ""
+    interval = comparison.effect.interval
+    return signed(comparison.effect.mean, metric) + (
+        f" [{', '.join(signed(x, metric) for x in interval)}]" if interval else ""
+    )
+
+
+def p_text(comparison: Comparison | None) -> str:
+    if comparison is None or math.isnan(comparison.p_holm):
+        return ""
+    return "<0.001" if comparison.p_holm < 0.001 else f"{comparison.p_holm:.3f}"
+
+
+def _reasons(table: Table, line: Line) -> list[str]:
+    empty = {metric: line.cells[metric].reason for metric in table.metrics if line.cells[metric].reason}
+    named = {reason: [metric for metric in empty if empty[metric] == reason] for reason in empty.values()}
+    return [
+        reason if len(some) == len(table.metrics) else f"{', '.join(some)}: {reason}" for reason, some in named.items()
+    ]
+
+
+def low_loss_words(table: Table) -> list[Marked]:
+    return table.samples(table.lines[0]).get("low_loss", [])
+
+
+@dataclass
+class Grid:
+    """A table laid out for reading. A cell is plain text, or words of which some are bold."""
+
+    header: list[str]
+    rows: list[list[str | Marked]]
+    notes: list[str]
+
+
+def grid(table: Table) -> Grid:
+    if table.plan["kind"] == "words":
+        sentences = low_loss_words(table)
+        notes = table.notes + ([] if sentences else ["The run behind this table has not finished on this machine."])
+        return Grid(["No", "Sentence"], [[str(n), words] for n, words in enumerate(sentences, 1)], notes)
+    sized, on, footnotes, rows = any(line.size for line in table.lines), table.plan["compare_on"], list[str](), []
+    for line in table.lines:
+        own = [note for note in (line.note, *_reasons(table, line)) if note]
+        footnotes += [note for note in own if note not in footnotes]
+        row: list[str | Marked] = [line.row + "".join(f" [{footnotes.index(note) + 1}]" for note in own)]
+        row += [f"{line.size:,}"] * sized if line.size else []
+        for metric in table.metrics:
+            cell, places = line.cells[metric], digits(metric)
+            text = "" if cell.mean is None else f"{cell.mean:z.{places}f}"
+            text += "" if cell.deviation is None else f" ± {cell.deviation:.{places}f}"
+            row.append(f"{text} ({line.paper[metric]:.{places}f})".strip() if metric in line.paper else text)
+        seeds = sorted({len(line.cells[metric].seeds) for metric in table.metrics} - {0})
+        rows.append(
+            [*row, "/".join(map(str, seeds)), effect_text(table.difference(line), on), p_text(table.difference(line))]
+        )
+    method = f"Mean ± deviation over n seeds, on the {table.plan['split']} split."
+    quoted = ["Values in parentheses are quoted from the paper."] * any(line.paper for line in table.lines)
+    return Grid(
+        [
+            "",
+            *["Items"] * sized,
+            *map(label, table.metrics),
+            "n",
+            f"{label(on)} vs {table.plan['baseline']} [95%]",
+            "p (Holm)",
+        ],
+        rows,
+        [" ".join([*table.notes, method, *quoted]), *(f"[{n}] {note}" for n, note in enumerate(footnotes, 1))],
+    )
+
+
+def _starred(words: Marked) -> str:
+    return " ".join(f"*{word}*" if bold else word for word, bold in words)
+
+
+def _csv(rows: Iterable[Sequence[object]]) -> str:
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return "" if math.isnan(value) else f"{value:z.4f}"
+        formula = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
+        return f"'{value}" if formula else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in rows)
+    return text.getvalue()
+
+
+def _effect_cells(comparison: Comparison | None) -> list[float | None]:
+    if comparison is None:
+        return [None] * 4
+    return [comparison.effect.mean, *(comparison.effect.interval or (None, None)), comparison.p_holm]
+
+
+def table_csv(table: Table) -> str:
+    data = table.plan["data"]
+    if table.plan["kind"] == "words":
+        rows = [[n, _starred(words), data, " ".join(table.notes)] for n, words in enumerate(low_loss_words(table), 1)]
+        return _csv([["no", "sentence", "data", "note"], *rows])
+    sized, quoted = any(line.size for line in table.lines), any(line.paper for line in table.lines)
+    parts = ["", "_sd", "_n", *["_paper"] * quoted]
+    header = ["row", *["items"] * sized, *(metric + part for metric in table.metrics for part in parts)]
+    rows = [[*header, "compared_on", "difference", "low", "high", "p_holm", "data", "split", "note"]]
+    for line in table.lines:
+        row: list[object] = [line.row, *[line.size] * sized]
+        for metric in table.metrics:
+            cell = line.cells[metric]
+            row += [cell.mean, cell.deviation, len(cell.seeds), line.paper.get(metric)][: len(parts)]
+        note = " ".join(f"{text.rstrip('.')}." for text in (*_reasons(table, line), line.note, *table.notes) if text)
+        rows.append(
+            [*row, table.plan["compare_on"], *_effect_cells(table.difference(line)), data, table.plan["split"], note]
+        )
+    return _csv(rows)
+
+
+def claims_csv(verdicts: Sequence[Verdict], data: str) -> str:
+    parts = ("metric", "row", "against", "expect")
+    header = ["table", "claim", "verdict", *parts, "effect", "low", "high", "p_holm", "n", "advice", "data"]
+    return _csv([header] + [
+        [v.table, v.claim["claim"], v.outcome, *(v.claim[part] for part in parts), *_effect_cells(v.comparison),
+         v.comparison.effect.n if v.comparison else 0, v.advice, data]
+        for v in verdicts
+    ])  # fmt: skip
+
+
+def terminal(table: Table) -> str:
+    laid = grid(table)
+    rows = [laid.header, *([c if isinstance(c, str) else _starred(c) for c in row] for row in laid.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    claims = [f"{v.outcome}: {v.claim['claim']}" for v in table.verdicts()]
+    return "\n".join([table.title, *lines, *laid.notes, *claims, ""])
+
+
+_TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}",
+}  # fmt: skip
+
+
+def tex(text: str) -> str:
+    """pdfLaTeX stops at letters beyond Latin-1, so those are written as their code points."""
+    plain = " ".join(text.split())
+    return "".join(_TEX.get(c) or (c if c.isprintable() and ord(c) < 256 else f"(U+{ord(c):04X})") for c in plain)
+
+
+def latex(table: Table) -> str:
+    """Needs the packages booktabs and graphicx."""
+
+    def line(cells: Sequence[str | Marked]) -> str:
+        texts = [
+            tex(c) if isinstance(c, str) else " ".join(rf"\textbf{{{tex(w)}}}" if b else tex(w) for w, b in c)
+            for c in cells
+        ]
+        return " & ".join(texts) + r" \\"
+
+    laid = grid(table)
+    columns = "l" + ("l" if table.plan["kind"] == "words" else "r" * (len(laid.header) - 1))
+    return "\n".join([
+        r"\begin{table}[htp]\centering\footnotesize", rf"\caption{{{tex(table.title)}}}",
+        rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{\begin{{tabular}}{{{columns}}}\toprule",
+        line(laid.header) + r" \midrule", *map(line, laid.rows), r"\bottomrule\end{tabular}}\par\smallskip\raggedright",
+        *(tex(note) + r"\par" for note in laid.notes), r"\end{table}", "",
+    ])  # fmt: skip
+
+
+def latex_document(tables: Sequence[Table]) -> str:
+    start = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}\usepackage[margin=2cm]{geometry}"
+    return "\n".join(
+        [start, r"\begin{document}", *(latex(table) + r"\clearpage" for table in tables), r"\end{document}", ""]
+    )

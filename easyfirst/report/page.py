@@ -1,0 +1,127 @@
+"""One self-contained HTML page for a results folder: verdicts, tables, figures and samples."""
+
+from __future__ import annotations
+
+import base64
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+
+from easyfirst.report.formats import Marked, effect_text, grid, label, p_text
+from easyfirst.results import Table, Verdict
+from easyfirst.validation import ngrams
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; margin: 0 auto; padding: 1rem; max-width: 76rem }
+h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc } h3 { margin: 2rem 0 .5rem } a { color: #1b6ca8 }
+.scroll { overflow-x: auto } table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { padding: .3rem .6rem; border-bottom: 1px solid #e3e3e3; text-align: left; vertical-align: top }
+th { border-bottom-color: #555; vertical-align: bottom } .numbers td { white-space: nowrap }
+.numbers :is(td, th):not(:first-child) { text-align: right } .prose td { min-width: 12rem }
+.note, small { color: #555; font-size: 13px; margin: .25rem 0; overflow-wrap: anywhere } img { max-width: 100%; width: 52rem }
+.demo { background: #fff3cd; padding: .6rem 1rem } .claims { list-style: none; padding: 0; margin: 0 }
+.claims li { display: grid; grid-template-columns: 7rem 1fr; gap: .7rem; align-items: start; margin: .5rem 0 }
+.claims b { text-align: center; border-radius: .3rem; font-size: 13px; padding: .1rem } .inconclusive { background: #e8e8e8 }
+.supported { background: #cdeccf } .contradicted { background: #f8d0cc } .word { padding: .1rem .15rem; border-radius: .2rem }
+"""
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], style: str) -> str:
+    """`header` is text; `rows` are HTML."""
+    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f'<div class="scroll"><table class="{style}"><tr>{head}</tr>{body}</table></div>'
+
+
+def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[str]:
+    counts = Counter(verdict.outcome for verdict in verdicts)
+    yield "<h2>Verdicts</h2><p>" + ", ".join(f"{counts[o]} {o}" for o in ("supported", "contradicted", "inconclusive"))
+    yield ". A verdict needs p &lt; 0.05 after Holm's correction within its table. Intervals are 95%, uncorrected, and "
+    yield "cover both seed and test-set variation.</p>"
+    for n, table in enumerate(tables):
+        if own := [verdict for verdict in verdicts if verdict.table == table.name]:
+            yield f'<h4><a href="#table{n}">{escape(table.title)}</a></h4><ul class="claims">'
+            for v in own:
+                metric, p = v.claim["metric"], p_text(v.comparison)
+                facts = (
+                    [f"{label(metric)} {effect_text(v.comparison, metric)}", f"n = {v.comparison.effect.n}"]
+                    if v.comparison
+                    else []
+                )
+                detail = escape("; ".join(filter(None, [*facts, p and f"p {p}", v.advice])))
+                yield f'<li><b class="{v.outcome}">{v.outcome}</b><span>{escape(v.claim["claim"])}<br><small>{detail}</small></span></li>'
+            yield "</ul>"
+
+
+def _bold(words: Marked) -> str:
+    return " ".join(f"<b>{escape(word)}</b>" if bold else escape(word) for word, bold in words)
+
+
+def _shaded(words: Marked) -> str:
+    shade = '<span class="word" title="{0:.2f}" style="background:rgba(255,170,0,{1:.2f})">{2}</span>'
+    return " ".join(shade.format(weight, 0.7 * weight, escape(word)) for word, weight in words)
+
+
+def mark_repeats(paragraph: str) -> str:
+    """Mark the words of each 4-gram that the paragraph has already used."""
+    words, seen, repeated = paragraph.split(), set(), set[int]()
+    for i, gram in enumerate(ngrams([word.lower() for word in words], 4)):
+        if gram in seen:
+            repeated.update(range(i, i + 4))
+        seen.add(gram)
+    return " ".join(f"<mark>{escape(word)}</mark>" if i in repeated else escape(word) for i, word in enumerate(words))
+
+
+def _paragraphs(table: Table) -> Iterable[str]:
+    lines = [*table.row(table.plan["baseline"])[:1], table.lines[-1]]
+    first, last = (table.samples(line).get("paragraphs", {}) for line in (lines[0], lines[-1]))
+    if rows := [[mark_repeats(text) for text in (*first[video], last[video][1])] for video in first if video in last]:
+        yield "<h4>Paragraphs, with repeated 4-grams marked</h4>"
+        yield _table(["Reference", lines[0].row, lines[-1].row], rows, "prose")
+
+
+def _words(tables: Sequence[Table]) -> Iterable[str]:
+    """Each kind of data's concrete words, and each curriculum's weights, from the first run that has them."""
+    shown = set()
+    for table in tables:
+        for line in (line for line in reversed(table.measured) if line.runs and table.records[line.runs[0][0]]):
+            record, where = table.records[line.runs[0][0]], escape(f"{line.row}, in {table.title}")
+            settings, weights = record["settings"], table.samples(line).get("weights")
+            kind = tuple(settings.get(key) for key in ("data", "difficulty", "selection", "reverse"))
+            if kind in shown or not (weights or record["concreteness"]):
+                continue
+            shown.add(kind)
+            yield f"<h3>{where}</h3>"
+            for end, ranked in (record["concreteness"] or {}).items() if not settings.get("reverse") else ():
+                yield f"<p><b>{end.capitalize()} concrete</b> (chance is 1): "
+                yield ", ".join(f"{escape(word)} <small>{score:.1f}</small>" for word, score in ranked) + "</p>"
+            if weights:
+                yield '<p class="note">Training captions, shaded by their stage-1 word weights.</p><p>'
+                yield "<br>".join(map(_shaded, weights[:5])) + "</p>"
+
+
+def render(
+    name: str, tables: Sequence[Table], verdicts: Sequence[Verdict], figures: Mapping[str, list[tuple[str, bytes]]]
+) -> str:
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f"<title>easyfirst: {escape(name)}</title><style>{_STYLE}</style><h1>Results on {escape(name)}</h1>",
+    ]
+    if tables[0].plan["data"] == "demo":
+        parts.append(
+            '<p class="demo">Demo data: generated scenes and tiny models. Nothing here reproduces a paper.</p>'
+        )
+    parts += [*_verdicts(tables, verdicts), "<h2>Tables and figures</h2>"]
+    for n, table in enumerate(tables):
+        laid, style = grid(table), "words" if table.plan["kind"] == "words" else "numbers"
+        rows = [[escape(cell) if isinstance(cell, str) else _bold(cell) for cell in row] for row in laid.rows]
+        parts += [f'<h3 id="table{n}">{escape(table.title)}</h3>', _table(laid.header, rows, style)]
+        parts += [f'<p class="note">{escape(note)}</p>' for note in (*laid.notes, *table.signatures)]
+        for title, svg in figures.get(table.name, ()):
+            parts.append(
+                f'<p><img alt="{escape(title)}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></p>'
+            )
+        parts += _paragraphs(table) if "paragraphs" in table.plan["figures"] else ()
+    if words := list(_words(tables)):
+        parts += ["<h2>What the curricula found easy</h2>", *words]
+    return "".join(parts) + "</html>\n"

@@ -1,0 +1,264 @@
+"""A results folder: the scores that it stores, and the tables and verdicts that follow from them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from easyfirst.dataset import Dataset
+from easyfirst.errors import UserError
+from easyfirst.files import Array, locked, read_json, write_json
+from easyfirst.readers.predictions import read_predictions
+from easyfirst.runs import Run
+from easyfirst.statistics import Effect, holm, replicates, verdict
+from easyfirst.tables import FORMAT
+
+REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
+Record = dict[str, Any]
+
+
+def read_stored(path: Path) -> Record:
+    """A stored score or table file, or nothing if it does not exist."""
+    content = read_json(path) if path.exists() else {}
+    if content and content.get("format") != FORMAT:
+        raise UserError(
+            f"{path} has format {content.get('format')}, and this easyfirst reads format {FORMAT}. Update it."
+        )
+    return content
+
+
+def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics: Record) -> None:
+    """Keep what the tables need of a run. Samples quote the dataset's captions, so they go in a folder of their own."""
+    training, samples, path = read_json(run.trained), read_json(run.samples), folder / "scores" / f"{name}.json"
+    log = training["log"]
+    record = {
+        "format": FORMAT, "settings": read_json(run.folder / "identity.json"), "setup": log[0],
+        "concreteness": samples.pop("concreteness", None),
+        "curve": [[e["step"], *(round(e["val"][m], 3) for m in ("bleu1", "bleu4", "cider"))] for e in log if "val" in e],
+        "ramps": list({e["epoch"]: [e["epoch"], e["noise"], e["dropout"]] for e in log if "loss" in e}.values()),
+    } | {fact: training[fact] for fact in ("step", "best_step", "sentences", "seconds", "versions", "commit", "hardware")}  # fmt: skip
+    if dataset.kind == "video":
+        split = next(iter(statistics))
+        predictions, _ = read_predictions(run.predictions(split))
+        items = {
+            str(dataset.record(item)["id"]): item for item in dataset.split(split)[:: max(1, len(predictions) // 4)][:4]
+        }
+        samples["paragraphs"] = {
+            key: [dataset.references(i)[0], " ".join(predictions[key])] for key, i in items.items()
+        }
+    with locked(folder / ".lock"):
+        write_json(path, record | {"splits": read_stored(path).get("splits", {}) | statistics}, None)
+        write_json(folder / "samples" / f"{name}.json", samples, None)
+
+
+@dataclass
+class Cell:
+    """One metric of one line. `values` has a row for each seed: the score, then the score on each resample."""
+
+    seeds: list[int] = field(default_factory=list)
+    values: Array = field(default_factory=lambda: np.zeros((0, 1)))
+    reason: str = ""  # why a seed, or every seed, has no value
+    items: str = ""  # a digest of the items scored
+
+    @property
+    def mean(self) -> float | None:
+        return float(self.values[:, 0].mean()) if self.seeds else None
+
+    @property
+    def deviation(self) -> float | None:
+        return float(self.values[:, 0].std(ddof=1)) if len(self.seeds) > 1 else None
+
+
+@dataclass
+class Line:
+    row: str
+    size: int | None
+    note: str
+    paper: dict[str, float]
+    runs: list[list[str]]  # for each seed, the runs whose mean is its value
+    cells: dict[str, Cell]
+
+
+@dataclass
+class Comparison:
+    effect: Effect
+    p_holm: float = math.nan
+
+
+@dataclass
+class Verdict:
+    table: str
+    claim: Record
+    outcome: str
+    comparison: Comparison | None
+    advice: str
+
+
+def _cell(line: Record, metric: str, plan: Record, records: dict[str, Record]) -> Cell:
+    cell, rows = Cell(reason=line["reason"]), []
+    counts = re.fullmatch(r"(.*bleu)(\d)(.*)", metric)
+    for seed, names in enumerate(line["runs"]):
+        found = []
+        for name in names:
+            scores = records[name].get("splits", {}).get(plan["split"])
+            if name in plan["problems"] or scores is None:
+                cell.reason = plan["problems"].get(name, "a run has not finished")
+            elif metric not in scores["values"]:
+                cell.reason = scores["missing"].get(metric, f"these runs measure no {metric}")
+            else:
+                items = scores["items"].get(counts[1] + counts[3] if counts else metric)
+                found.append(replicates(scores["values"][metric], items, int(counts[2]) if counts else 0))
+                cell.items = scores["ids"]
+        if len(found) == len(names):
+            cell.seeds.append(seed)
+            rows.append(np.mean(found, 0))
+    cell.values = np.array(rows)
+    return cell
+
+
+def _paired(cells: Sequence[Cell]) -> tuple[list[int], list[Array]]:
+    """The seeds that all these cells have, and each cell's values for them. None if their test items differ."""
+    seeds = sorted(set.intersection(*(set(cell.seeds) for cell in cells))) if len({c.items for c in cells}) == 1 else []
+    return seeds, [cell.values[[cell.seeds.index(seed) for seed in seeds]] for cell in cells]
+
+
+def regression(sizes: Sequence[int], scores: Array, vanilla: Array, at: float) -> Array:
+    """Fit score = a ln(size) + b to each column of (sizes, columns) scores. Returns the rows of REGRESSION.
+
+    A saving is the percentage of `at` items that the fit can spare and still reach vanilla's fit at `at`.
+    """
+    x = np.log(np.array(sizes, float))
+    (a, b), (a0, b0) = np.polyfit(x, scores, 1), np.polyfit(x, vanilla, 1)
+    needed = np.stack([a0 * math.log(at) + b0 - b, a0 * math.log(at)]) / np.maximum(a, 1e-9)
+    savings = 100 * (1 - np.exp(np.minimum(needed - math.log(at), 10)))
+    return np.stack([a, b, a * x.std() / np.maximum(scores.std(0), 1e-12), *savings])
+
+
+def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: float | None) -> Line:
+    """The fit to the mean over seeds. Each seed's value is a jackknife pseudo-value, centred on that fit."""
+    cells, sizes = [line.cells[metric] for line in own + baseline], [line.size or 1 for line in own]
+    seeds, values = _paired(cells)
+    reason = next((cell.reason for cell in cells if cell.reason), "")
+    line = Line(own[0].row, None, own[0].note, own[0].paper, [], {name: Cell(reason=reason) for name in REGRESSION})
+    if seeds:
+        stacked, n = np.stack(values, 1), len(seeds)
+
+        def fit(subset: Array) -> Array:
+            mean = subset.mean(0)
+            return regression(sizes, mean[: len(own)], mean[len(own) :], at or sizes[len(sizes) // 2])
+
+        without = np.stack([fit(np.delete(stacked, i, 0) if n > 1 else stacked) for i in range(n)])
+        pseudo = fit(stacked) + (n - 1) * (without.mean(0) - without)
+        for i, name in enumerate(REGRESSION):
+            flat = name.startswith("saving") and pseudo[:, 0, 0].mean() <= 0
+            line.cells[name] = (
+                Cell(reason="the score does not rise with the data") if flat else Cell(seeds, pseudo[:, i], reason)
+            )
+    return line
+
+
+class Table:
+    """A stored plan, filled from the stored scores."""
+
+    def __init__(self, folder: Path, plan: Record) -> None:
+        self.folder, self.plan, self.name, self.title = folder, plan, plan["name"], plan["title"]
+        names = {name for line in plan["lines"] for seed in line["runs"] for name in seed}
+        self.records = {name: read_stored(folder / "scores" / f"{name}.json") for name in sorted(names)}
+        fitted = plan["kind"] == "regression"
+        wanted = plan["metrics"] + (
+            [] if fitted else [plan["compare_on"], *(claim["metric"] for claim in plan["claims"])]
+        )
+        self.measured = [
+            Line(
+                e["row"],
+                e["size"],
+                e["note"],
+                e["paper"],
+                e["runs"],
+                {m: _cell(e, m, plan, self.records) for m in set(wanted)},
+            )
+            for e in plan["lines"]
+        ]
+        self.lines, self.metrics, self.notes = self.measured, plan["metrics"], list(plan["notes"])
+        if fitted:
+            rows = {line.row: self.row(line.row) for line in self.lines}
+            at = plan["saving_at"] or (sizes := rows[plan["baseline"]])[len(sizes) // 2].size
+            self.lines = [
+                _regression_line(own, rows[plan["baseline"]], plan["metrics"][0], at) for own in rows.values()
+            ]
+            self.metrics = REGRESSION
+            self.notes.append(
+                f"Fits of {plan['metrics'][0]} = a ln(items) + b. Savings are percentages of {at:,} items."
+            )
+        scored = [r["splits"][plan["split"]] for r in self.records.values() if plan["split"] in r.get("splits", {})]
+        if absent := max((scores["references_without_prediction"] for scores in scored), default=0):
+            self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
+        self.signatures = sorted({scores["signature"] for scores in scored})
+        self._compare()
+
+    def row(self, name: str) -> list[Line]:
+        return [line for line in self.lines if line.row == name]
+
+    def samples(self, line: Line) -> Record:
+        """Those of the line's first run, where this machine has them."""
+        path = self.folder / "samples" / f"{line.runs[0][0]}.json" if line.runs else None
+        return read_json(path) if path and path.exists() else {}
+
+    def _effect(self, row: str, against: str, metric: str, size: int | None) -> Effect | None:
+        """The paired difference at one size or, for None, its mean over the sizes that both rows have."""
+        theirs = {line.size: line.cells[metric] for line in self.row(against)}
+        ours = [line for line in self.row(row) if size in (None, line.size) and line.size in theirs]
+        cells = [cell for line in ours for cell in (line.cells[metric], theirs[line.size])]
+        seeds, values = _paired(cells) if cells else ([], [])
+        return Effect.of(np.mean(values[::2], 0) - np.mean(values[1::2], 0)) if seeds else None
+
+    def _compare(self) -> None:
+        """The rows' differences from the baseline and the claims are one family for Holm's correction."""
+        baseline, metric = self.plan["baseline"], self.plan["compare_on"]
+        tests = [(line.row, baseline, metric, line.size) for line in self.lines if line.row != baseline]
+        tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
+        self.comparisons = {
+            test: Comparison(effect) for test in dict.fromkeys(tests) if (effect := self._effect(*test))
+        }
+        for comparison, p in zip(
+            self.comparisons.values(), holm([c.effect.p for c in self.comparisons.values()]), strict=True
+        ):
+            comparison.p_holm = p
+
+    def difference(self, line: Line) -> Comparison | None:
+        return self.comparisons.get((line.row, self.plan["baseline"], self.plan["compare_on"], line.size))
+
+    def verdicts(self) -> list[Verdict]:
+        found = []
+        for claim in self.plan["claims"]:
+            comparison = self.comparisons.get((claim["row"], claim["against"], claim["metric"], None))
+            if comparison is None:
+                cells = [line.cells[claim["metric"]] for line in self.row(claim["row"]) + self.row(claim["against"])]
+                reason = next((cell.reason for cell in cells if cell.reason), "the rows were scored on different items")
+                found.append(Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}"))
+                continue
+            outcome, advice = (
+                verdict(comparison.effect, comparison.p_holm, 1 if claim["expect"] == "higher" else -1),
+                "",
+            )
+            if comparison.effect.n < 2:
+                advice = "one seed shows no variation: run 3 or more, which also estimates how many it takes"
+            elif outcome == "inconclusive":
+                seeds = comparison.effect.seeds_needed(len(self.comparisons))
+                advice = f"about {seeds} seeds would settle an effect of this size" if seeds else (
+                    "1,000 seeds would not settle an effect of this size on this test set"
+                )  # fmt: skip
+            found.append(Verdict(self.name, claim, outcome, comparison, advice))
+        return found
+
+
+def load_tables(folder: Path) -> list[Table]:
+    if not (files := sorted((folder / "plans").glob("*.json"))):
+        raise UserError(f"{folder} holds no stored table. Give a folder such as results/flickr8k.")
+    return [Table(folder, read_stored(file)) for file in files]

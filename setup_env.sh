@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Make .venv and install the pinned requirements and the given extras of pyproject.toml. Does nothing twice.
+#   bash setup_env.sh report media
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+if [[ ! -x .venv/bin/pip ]]; then
+    python=${PYTHON:-python3}
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "error: easyfirst needs Python 3.11 or later. Set PYTHON to one." >&2
+        exit 1
+    fi
+    "$python" -m venv .venv
+fi
+
+stamp=".venv/installed-$({ cat requirements.txt pyproject.toml; echo "$@"; } | cksum | cut -d ' ' -f 1)"
+[[ -e $stamp ]] && exit 0
+
+echo "Installing into .venv" >&2
+.venv/bin/python - "$@" > .venv/extras.txt <<'PYTHON'
+import sys, tomllib
+
+with open("pyproject.toml", "rb") as file:
+    extras = tomllib.load(file)["project"]["optional-dependencies"]
+wanted = sys.argv[1:]
+for name in wanted:
+    if name not in extras:
+        sys.exit(f"error: unknown extra {name!r}. Choices: {', '.join(extras)}.")
+    for requirement in extras[name]:
+        if requirement.startswith("easyfirst["):
+            wanted += requirement.removeprefix("easyfirst[").removesuffix("]").split(",")
+        else:
+            print(requirement)
+PYTHON
+.venv/bin/python -m pip install --quiet -r requirements.txt -r .venv/extras.txt >&2
+
+has_model() { .venv/bin/python -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("en_core_web_sm"))'; }
+from_conda() {
+    local client scratch packages
+    client=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+    scratch=$(mktemp -d)
+    packages=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    "$client" create --yes --quiet --prefix "$scratch/env" --override-channels --channel conda-forge --no-deps \
+        spacy-model-en_core_web_sm=3.8.0 &&
+        find "$scratch/env" -type d -name 'en_core_web_sm*' -prune -exec cp -RL {} "$packages" \;
+    rm -rf "$scratch"
+    has_model
+}
+if ! has_model && ! { from_conda || .venv/bin/python -m spacy download en_core_web_sm; } > .venv/spacy-model.log 2>&1; then
+    echo "spaCy's en_core_web_sm could not be installed (see .venv/spacy-model.log). Verb and noun recall will be" \
+        "empty, and prepare_data.py yoga will not run. To add it: .venv/bin/python -m spacy download en_core_web_sm" >&2
+fi
+touch "$stamp"

@@ -1,0 +1,280 @@
+"""Train every row of some tables, on this machine or through Slurm, and write the tables and their report.
+
+python sweep.py                      every table whose data is under data/; with none, the papers' tables on demo data
+python sweep.py --tables flickr8k_quick --seeds 1
+python sweep.py --config my.yaml --compare concreteness noise+dropout
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import experiment
+import prepare_data
+import train
+from easyfirst import java, language, metrics, report, results, scoring, slurm, sources, tables
+from easyfirst.config import Config, checked, load_config, parse_overrides
+from easyfirst.dataset import Dataset, is_prepared
+from easyfirst.download import download
+from easyfirst.errors import UserError, run_command, say
+from easyfirst.files import read_json, write_json
+from easyfirst.pool import Job, run_jobs
+from easyfirst.report.formats import terminal
+from easyfirst.runs import Run, cores, run_name
+
+open_data = functools.cache(Dataset)
+
+
+def prepare_raw_data() -> list[str]:
+    """Prepare each known dataset that lies raw under data/raw. Returns the failures."""
+    failures = []
+    for name, origin in sources.ORIGINS.items():
+        raw, out = sources.raw_folder(name), Path("data") / name
+        if origin.kind and raw.is_dir() and not is_prepared(out):
+            stored = sorted(raw.glob("*.npz"))[:1] if origin.kind in ("coco", "flickr8k") else []
+            try:
+                prepare_data.main(
+                    [origin.kind, f"--source={raw}", f"--out={out}", *(f"--features={f}" for f in stored)]
+                )
+            except UserError as error:
+                failures.append(f"{name} is not prepared: {error}")
+    return failures
+
+
+def choose_tables(args: argparse.Namespace, overrides: dict[str, Any]) -> list[tables.Spec]:
+    """The tables that were asked for. With none asked for and no real data, this turns on `args.demo`."""
+    if args.config:
+        config = load_config(args.config, overrides, args.demo)
+        return [
+            tables.comparison(args.config, config, experiment.open_data(config, args.demo).kind, args.compare or [])
+        ]
+    specs = [tables.load(name) for name in args.tables or tables.bundled()]
+    if "data" in overrides and not args.tables:
+        raise UserError("data= needs --tables or --config, as each table reads one kind of data.")
+    found = [spec for spec in specs if is_prepared(Path(tables.base_config(spec, overrides, False).data))]
+    if not args.demo and not found and "data" not in overrides:
+        wanted = {Path(tables.base_config(spec, overrides, False).data) for spec in specs}
+        if not (args.tables and any(path.exists() for path in wanted)):
+            say("No prepared data for these tables is under data/, so this runs on demo data.")
+            args.demo = True
+    if not args.tables:
+        specs = [spec for spec in specs if spec.get("quotes")] if args.demo else found
+    for spec in specs:
+        experiment.open_data(tables.base_config(spec, overrides, args.demo), args.demo)
+    return specs
+
+
+def list_jobs(plans: Sequence[tables.Plan], reuse: bool) -> dict[str, Job]:
+    """Each run once, with the splits that any table wants of it. Teachers come first."""
+    jobs: dict[str, Job] = {}
+    for plan in plans:
+        for name, config in plan.configs.items():
+            stored = results.read_stored(plan.folder / "scores" / f"{name}.json") if reuse else {}
+            if plan.stored["split"] not in stored.get("splits", {}):
+                splits = {*config.splits, *(jobs[name].config.splits if name in jobs else ())}
+                jobs[name] = Job(name, replace(config, splits=tuple(sorted(splits))))
+    teachers = {}
+    for job in jobs.values():
+        dataset, teacher = open_data(job.config.data), job.config.teacher_config()
+        experiment.check(job.config, dataset)
+        if teacher and not Run.of(job.config, dataset).trained.exists():
+            job.after = run_name(teacher, dataset)
+            teachers[job.after] = Job(job.after, teacher)
+    return teachers | jobs
+
+
+def _run(job: Job) -> Run:
+    return Run.of(job.config, open_data(job.config.data))
+
+
+def say_what_is_missing(plans: Sequence[tables.Plan]) -> None:
+    configs = [config for plan in plans for config in plan.configs.values()]
+    absent = {
+        f"{scoring.MISSING}: BLEU, METEOR, ROUGE-L and CIDEr will be empty": not scoring.available(),
+        f"{java.MISSING}: METEOR will be empty, and for images and poses BLEU, ROUGE-L and CIDEr too": not java.available(),
+        f"{language.MISSING}: verb and noun recall will be empty": any(c.recall for c in configs)
+        and not language.available(),
+    }
+    absent |= {f"Some rows will be empty: {line['reason']}": not line["paper"] or "quoted" not in line["reason"]
+               for plan in plans for line in plan.stored["lines"] if line["reason"]}  # fmt: skip
+    for message in (message for message, applies in absent.items() if applies):
+        say(f"{message}.")
+
+
+def worker_devices(device: str, count: int | None) -> list[str]:
+    """One worker for each core; or two for each GPU, as these small models leave one idle between launches."""
+    chosen = experiment.choose_device(device)
+    if chosen.type == "cpu":
+        return ["cpu"] * (count or cores())
+    gpus = [device] if chosen.index is not None else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    return [gpus[i % len(gpus)] for i in range(count or 2 * len(gpus))]
+
+
+def estimate(todo: Sequence[Job], workers: int) -> None:
+    """List the runs, with times from a few real steps of each kind of model."""
+
+    @functools.cache
+    def step_seconds(config: Config) -> float:
+        trainer, times = train.Trainer(config, open_data(config.data)), list[float]()
+        while len(times) < 3 or (len(times) < 20 and sum(times) < 2):
+            started = time.perf_counter()
+            trainer.update(len(times), trainer.batch(len(times))).item()
+            times.append(time.perf_counter() - started)
+        return sum(times[1:]) / len(times[1:])
+
+    total = 0.0
+    for job in todo:
+        config = job.config
+        torch.set_num_threads(config.threads)
+        steps = config.epochs * -(-len(open_data(config.data).training_items(config)) // config.batch_size)
+        seconds = (
+            0 if _run(job).trained.exists() else steps * step_seconds(replace(config.vanilla(), seed=0, splits=()))
+        )
+        print(f"{job.name}  {steps} steps  {seconds / 60:.1f} min" + (f"  after {job.after}" if job.after else ""))
+        total += seconds
+    print(f"{len(todo)} runs to do: about {total / workers / 3600:.2f} hours of training steps on {workers} workers.")
+    print("Validation, scoring and doubled batches add to that; early stopping takes from it.")
+
+
+def complete(plans: Sequence[tables.Plan], jobs: dict[str, Job], todo: list[Job], devices: list[str]) -> dict[str, str]:
+    """Train what is to do, and score and store every run as it ends. Returns why runs failed, by name."""
+    problems = {}
+
+    def store(job: Job) -> None:
+        dataset, splits = open_data(job.config.data), job.config.splits
+        if not _run(job).decoded(splits):
+            raise UserError("it did not finish")
+        if splits:
+            statistics = metrics.score_run(_run(job), dataset, splits, scorer)
+            for folder in {plan.folder for plan in plans if job.name in plan.configs}:
+                results.store_scores(
+                    folder, job.name, _run(job), dataset, {split: statistics[split] for split in splits}
+                )
+
+    def finish(job: Job, problem: str) -> str:
+        try:
+            if not problem:
+                store(job)
+        except (UserError, OSError) as error:
+            problem = str(error)
+        if problem:
+            problems[job.name] = f"a run failed: {problem.rstrip('.')}"
+        return problem
+
+    with scoring.Scorer() as scorer:
+        with closing(run_jobs(todo, devices, functools.partial(train.train, wait=False, quiet=True))) as ended:
+            for n, (job, problem) in enumerate(ended, 1):
+                problem = finish(job, problem)
+                say(f"[{n}/{len(todo)}] {job.name}" + (f" failed: {problem}" if problem else ""))
+        for name in sorted(jobs.keys() - {job.name for job in todo}):
+            finish(jobs[name], "")
+    return problems
+
+
+def write_tables(plans: Sequence[tables.Plan], problems: dict[str, str]) -> None:
+    for plan in plans:
+        plan.stored["problems"] = {name: problems[name] for name in plan.configs if name in problems}
+        write_json(plan.folder / "plans" / f"{plan.stored['name']}.json", plan.stored)
+        print(terminal(results.Table(plan.folder, plan.stored)))
+    for folder in dict.fromkeys(plan.folder for plan in plans):
+        print(f"The tables are in {folder}, and the report is {report.build(folder)}")
+
+
+def parse() -> argparse.Namespace:
+    listing = f"tables: {' '.join(tables.bundled())}\n\ncurricula: {' '.join(tables.presets())}"
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--tables", nargs="+", metavar="NAME", help="bundled tables, or YAML files of your own")
+    what.add_argument("--config", help="compare curricula on this config with vanilla and the controls")
+    parser.add_argument("--compare", nargs="+", metavar="CURRICULUM", help="with --config; + joins curricula")
+    parser.add_argument("--seeds", type=int, help="for every row (default: 3 unless the table says; 1 on demo data)")
+    parser.add_argument("--demo", action="store_true", help="use generated data and tiny models")
+    parser.add_argument(
+        "--download", nargs="*", metavar="DATASET", help="first fetch these datasets, or all that can be"
+    )
+    parser.add_argument("--list", action="store_true", help="list the runs with a time estimate, and stop")
+    parser.add_argument("--jobs", type=int, help="runs at a time (default: one for each core, or two for each GPU)")
+    parser.add_argument("--results", type=Path, default=Path("results"), help="where tables go (default: results)")
+    parser.add_argument(
+        "--reuse", action="store_true", help="do not train runs whose scores are already in the results"
+    )
+    parser.add_argument("--no-train", action="store_true", help="only score the finished runs and write the tables")
+    parser.add_argument("--slurm", action="store_true", help="submit the runs as Slurm job arrays")
+    parser.add_argument(
+        "--sbatch", default="", metavar="OPTIONS", help='for every job, as in --sbatch="--gpus=1 -t 600"'
+    )
+    parser.add_argument("--wait", action="store_true", help="with --slurm, return when the tables are written")
+    parser.add_argument("--task", type=Path, help=argparse.SUPPRESS)  # the configs of a Slurm array
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="config keys for all rows")
+    args = parser.parse_intermixed_args()
+    for names in (args.tables, args.compare, args.download):  # these lists would swallow a key=value after them
+        for swallowed in [name for name in names or () if "=" in name]:
+            names.remove(swallowed)
+            args.overrides.append(swallowed)
+    if args.compare and not args.config:
+        parser.error("--compare needs --config")
+    if any(count is not None and count < 1 for count in (args.seeds, args.jobs)):
+        parser.error("--seeds and --jobs must be at least 1")
+    return args
+
+
+def main() -> int:
+    args, failures = parse(), []
+    if args.task:
+        values = read_json(args.task)[int(os.environ["SLURM_ARRAY_TASK_ID"])]
+        threads = values["threads"] or os.environ.get("SLURM_CPUS_PER_TASK", 1)
+        train.train(Config(**checked(values | {"threads": threads}, args.task)))
+        return 0
+    overrides = parse_overrides(args.overrides)
+    if "out" in overrides:
+        raise UserError("a sweep has many runs, so out= does not apply. Use runs=DIR and --results DIR.")
+    if not args.no_train and not args.list:
+        failures += download(args.download) if args.download is not None else []
+        failures += [] if args.demo else prepare_raw_data()
+        for failure in failures:
+            say(f"error: {failure}")
+    asked_for_demo, specs = args.demo, choose_tables(args, overrides)
+    plans = [tables.plan(spec, args.results, overrides, args.seeds, args.demo, open_data) for spec in specs]
+    say_what_is_missing(plans)
+
+    jobs = list_jobs(plans, args.reuse)
+    todo = [] if args.no_train else [job for job in jobs.values() if not _run(job).decoded(job.config.splits)]
+    say(f"{len(plans)} tables, {len(jobs)} runs, {len(todo)} to do.")
+    if args.slurm and not (args.no_train or args.list):
+        return slurm.submit(todo, Path(overrides.get("runs", "runs")), sys.argv[1:], args.sbatch, args.wait)
+    devices = worker_devices(overrides.get("device", "auto"), args.jobs) if todo else ["cpu"]
+    for job in todo:
+        job.config = replace(job.config, threads=job.config.threads or max(1, cores() // len(devices)))
+    if args.list:
+        estimate(todo, len(devices))
+        return 0
+
+    problems = complete(plans, jobs, todo, devices)
+    write_tables(plans, problems)
+    if args.demo and not asked_for_demo:
+        print("\nThese are demo numbers. For real ones, the tables need:")
+        for data in dict.fromkeys(
+            tables.base_config(tables.load(n), {}, False).data for n in args.tables or tables.bundled()
+        ):
+            print(f"{data}\n{sources.how_to_get(data)}")
+        print("The rows with human norms need: bash run_all.sh --download norms")
+    if problems:
+        say(f"error: {len(problems)} runs failed; the tables' notes say why. The same command tries them again.")
+    return 1 if problems or failures else 0
+
+
+if __name__ == "__main__":
+    run_command(main)
