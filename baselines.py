@@ -17,8 +17,23 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models import (
-    BOS, EOS, PAD, VID, Add, Attention, Dropout, Head, ParagraphCaptioner, Proj, Scenes, layer_norm, number, send,
-    sinusoids, take, within,
+    BOS,
+    EOS,
+    PAD,
+    VID,
+    Add,
+    Attention,
+    Dropout,
+    Head,
+    ParagraphCaptioner,
+    Proj,
+    Scenes,
+    layer_norm,
+    number,
+    send,
+    sinusoids,
+    take,
+    within,
 )  # fmt: skip
 
 

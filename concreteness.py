@@ -63,7 +63,7 @@ def exact_neighbours(features: ArrayLike, k: int, block: int = 2048, device: str
     return found.cpu().numpy()
 
 
-def annoy_neighbours(features: ArrayLike, k: int, trees: int = 10, seed: int = 0) -> NDArray[np.int64]:
+def annoy_neighbours(features: ArrayLike, k: int, trees: int = 10, seed: int = 0, jobs: int = 1) -> NDArray[np.int64]:
     """Approximate neighbours, as in the paper. A row with fewer than k is padded with -1."""
     from annoy import AnnoyIndex
 
@@ -72,7 +72,7 @@ def annoy_neighbours(features: ArrayLike, k: int, trees: int = 10, seed: int = 0
     index.set_seed(seed)
     for i, row in enumerate(x):
         index.add_item(i, row.tolist())
-    index.build(trees, n_jobs=1)  # with more jobs, the trees would depend on the machine
+    index.build(trees, n_jobs=jobs)  # the trees depend on the number of jobs
     found = np.full((len(x), k), -1)
     for i in range(len(x)):
         others = [j for j in index.get_nns_by_item(i, k + 1) if j != i][:k]

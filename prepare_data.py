@@ -92,8 +92,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--features", type=Path, help="stored features, instead of extracting them; for yoga, the poses"
     )
-    parser.add_argument("--encoder", help=f"a ResNet's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them")  # fmt: skip
-    parser.add_argument("--resize", type=int, help="squash pictures to this side; 0 keeps their size (default: 0, or 224 for videos)")  # fmt: skip
+    parser.add_argument(
+        "--encoder", help=f"a ResNet's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them"
+    )
+    parser.add_argument(
+        "--resize", type=int, help="squash pictures to this side; 0 keeps their size (default: 0, or 224 for videos)"
+    )
     parser.add_argument("--fps", type=float, help="frames a second of pose files, or rows a second of video features")
     parser.add_argument("--detector", help="videos: a person detector, such as facebook/detr-resnet-50")
     parser.add_argument("--clip", help="videos: a CLIP model, such as openai/clip-vit-base-patch16")

@@ -102,7 +102,7 @@ def say_what_is_missing(plans: Sequence[tables.Plan]) -> None:
     configs = [config for plan in plans for config in plan.configs.values()]
     absent = {
         f"{scoring.MISSING}: BLEU, METEOR, ROUGE-L and CIDEr will be empty": not scoring.available(),
-        f"{java.MISSING}: METEOR will be empty, and for images and poses BLEU, ROUGE-L and CIDEr too": not java.available(),
+        f"{java.MISSING}: METEOR will be empty, and all text scores of images and poses": not java.available(),
         f"{language.MISSING}: verb and noun recall will be empty": any(c.recall for c in configs)
         and not language.available(),
     }

@@ -51,6 +51,10 @@ def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
     return config.lr * config.lr_decay**decays
 
 
+def set_precision(precision: str) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "float32"
+
+
 def make_optimiser(model: nn.Module, config: Config) -> torch.optim.Optimizer:
     groups: dict[float, list[Tensor]] = {}
     for name, parameter in model.named_parameters():
@@ -182,11 +186,18 @@ class Trainer:
         progress.validation_seconds += time.monotonic() - started
 
     def save(self) -> None:
-        save_checkpoint(self.run.last, self.learner.checkpoint() | {
-            "progress": asdict(self.progress), "switch": self.curriculum.switch, "optimiser": self.optimiser.state_dict(),
-            "average": self.average and self.average.model.state_dict(), "random": torch.get_rng_state(),
-            "cuda_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
-        })  # fmt: skip
+        save_checkpoint(
+            self.run.last,
+            self.learner.checkpoint()
+            | {
+                "progress": asdict(self.progress),
+                "switch": self.curriculum.switch,
+                "optimiser": self.optimiser.state_dict(),
+                "average": self.average and self.average.model.state_dict(),
+                "random": torch.get_rng_state(),
+                "cuda_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+            },
+        )
 
     def restore(self) -> None:
         saved = load_checkpoint(self.run.last)
@@ -207,9 +218,15 @@ class Trainer:
         self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in progress.log))
         if not self.run.last.exists():
             cut = int((dataset.arrays["lengths"][self.examples.captions] > config.max_words).sum())
-            self.note(items=len(self.examples.items), training_sentences=len(self.examples.lengths), sentences_cut=cut,
-                      vocabulary=len(self.learner.vocabulary), parameters=sum(p.numel() for p in self.model.parameters()),
-                      stage1_steps=self.curriculum.switch, **self.curriculum.describe())  # fmt: skip
+            self.note(
+                items=len(self.examples.items),
+                training_sentences=len(self.examples.lengths),
+                sentences_cut=cut,
+                vocabulary=len(self.learner.vocabulary),
+                parameters=sum(p.numel() for p in self.model.parameters()),
+                stage1_steps=self.curriculum.switch,
+                **self.curriculum.describe(),
+            )
             self.save()
         if not quiet:
             say(
@@ -271,11 +288,9 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
                 train(teacher, wait, quiet)
             if not quiet:
                 say(f"Training {run.folder}{' on demo data' * dataset.demo}")
-            torch.set_float32_matmul_precision("highest" if config.precision == "float32" else "high")
-            torch.backends.cudnn.allow_tf32 = config.precision != "float32"
+            set_precision(config.precision)
             Trainer(config, dataset).fit(quiet)
-        torch.set_float32_matmul_precision("highest")
-        torch.backends.cudnn.allow_tf32 = False
+        set_precision("float32")
         if not run.samples.exists():
             learner = replace(Learner.load(run, config.device), config=config)
             write_json(run.samples, experiment.samples(learner, dataset), None)

@@ -64,7 +64,7 @@ def lstm_beam(model: LSTMCaptioner, features: Tensor, beam: int, max_length: int
 
 @torch.no_grad()
 def gru_pair_scores(model: Any, vectors: Tensor, tokens: Tensor, lengths: Tensor, batch: int = 256) -> Tensor:
-    """log P(sentence | scene), pair by pair in batches. Scenes are encoded once, and a batch is padded to its longest."""
+    """log P(sentence | scene), pair by pair in batches padded to their longest. Scenes come encoded."""
     scores = []
     for pairs in torch.cartesian_prod(torch.arange(len(tokens)), torch.arange(len(vectors))).split(batch):
         sentence, scene = pairs.T

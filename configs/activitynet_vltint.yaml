@@ -27,12 +27,16 @@ noise_units: absolute
 demo:
   data: data/demo/activitynet
   norms: data/demo/norms.txt
-  width: 32
+  width: 48
   layers: 1
   heads: 2
   word_width: 16
-  epochs: 14
-  batch_size: 8
+  dropout: 0.05
+  dropout_max: 0.1
+  vl_weight: 0.2
+  epochs: 16
+  warmup: 0.2
+  batch_size: 16
   lr: 0.008
   validate_steps: 24
   neighbours: 8

@@ -4,5 +4,5 @@ model: xl
 
 demo:
   video_slots: 8
-  max_words: 10
-  max_length: 11
+  max_words: 12
+  max_length: 13

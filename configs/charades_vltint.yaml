@@ -9,5 +9,5 @@ word_width: 64
 standardise: true
 epochs: 16
 batch_size: 8
-lr: 0.0007
+lr: 0.002
 noise_units: deviation

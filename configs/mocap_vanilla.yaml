@@ -6,3 +6,6 @@ standardise: true
 frame_stride: 4
 epochs: 18
 lr: 0.005
+
+demo:
+  frame_stride: 1

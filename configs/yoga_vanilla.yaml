@@ -28,7 +28,6 @@ demo:
   norms: data/demo/norms.txt
   width: 32
   standardise: true
-  frame_stride: 1
   epochs: 12
   batch_size: 32
   lr: 0.015

@@ -177,7 +177,9 @@ class Config:
 
     def _conditional(self) -> dict[str, bool]:
         learned = ("neighbours", "neighbour_search", "neighbour_vectors", "concreteness_min_count")
+        shaping = ("level", "easy_share", "pacing", "plateau", "double_batch")
         return {
+            **dict.fromkeys(shaping, self.difficulty != "none"),
             "norms": self.difficulty == "norms",
             **dict.fromkeys(learned, self.difficulty == "concreteness"),
             **dict.fromkeys(("noise_max", "noise_units"), self.noise != "none"),

@@ -20,12 +20,12 @@ from easyfirst.statistics import bleu
 RECALLS = ("pair_recall", "verb_recall", "noun_recall")
 
 
-def _score(
+def score(
     predictions: dict[str, list[str]], references: dict[str, list[str]], protocols: Sequence[str], scorer: Scorer
 ) -> tuple[Scores, dict[str, Any]]:
     """Under `coco`, the images that have a prediction. Otherwise every reference video, a missing one as empty."""
     video = protocols[0] != "coco"
-    matched = match(predictions, references, video)
+    matched = match(predictions, references)
     ids = [name for name in references if video or name in matched]
     texts, theirs, scores = (
         [" ".join(matched.get(name, ())) for name in ids],
@@ -47,7 +47,7 @@ def _score(
 def score_files(predictions: Path, references: Sequence[Path], protocol: str | None) -> dict[str, Any]:
     found, video = read_predictions(predictions)
     with Scorer() as scorer:
-        scores, facts = _score(found, read_references(references), [protocol or ("mart" if video else "coco")], scorer)
+        scores, facts = score(found, read_references(references), [protocol or ("mart" if video else "coco")], scorer)
     return scores.values | dict.fromkeys(scores.missing) | facts | {"missing": scores.missing}
 
 
@@ -57,9 +57,7 @@ def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> dict
     if dataset.kind == "video":  # in one order, and with the videos that lack features, whatever the features
         references = dict(sorted((references | dataset.absent.get(split, {})).items()))
     predictions, _ = read_predictions(run.predictions(split))
-    scores, facts = _score(
-        predictions, references, ("mart", "vltint") if dataset.kind == "video" else ("coco",), scorer
-    )
+    scores, facts = score(predictions, references, ("mart", "vltint") if dataset.kind == "video" else ("coco",), scorer)
     scores.merge(Scores(**read_json(run.measures(split))))
     if config.recall and not language.available():
         scores.fail(RECALLS, language.MISSING)

@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from tqdm import tqdm
+
 from easyfirst.config import Config
 from easyfirst.errors import Stopped, UserError, stop_on_signals
 
@@ -39,6 +41,7 @@ def _serve(pipe: Connection, work: Callable[[Config], object]) -> None:
 
     with contextlib.suppress(Stopped, EOFError, ConnectionError):
         stop_on_signals()
+        tqdm.set_lock(threading.RLock())  # its default is a semaphore, which leaving at once would leak
         threading.Thread(target=watch_parent, daemon=True).start()
         while True:
             config, answer = pipe.recv(), ""

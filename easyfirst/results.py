@@ -17,9 +17,8 @@ from easyfirst.files import Array, locked, read_json, write_json
 from easyfirst.readers.predictions import read_predictions
 from easyfirst.runs import Run
 from easyfirst.statistics import Effect, holm, replicates, verdict
-from easyfirst.tables import FORMAT
+from easyfirst.tables import FORMAT, REGRESSION
 
-REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
 Record = dict[str, Any]
 
 
@@ -38,11 +37,17 @@ def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics
     training, samples, path = read_json(run.trained), read_json(run.samples), folder / "scores" / f"{name}.json"
     log = training["log"]
     record = {
-        "format": FORMAT, "settings": read_json(run.folder / "identity.json"), "setup": log[0],
+        "format": FORMAT,
+        "settings": read_json(run.folder / "identity.json"),
+        "setup": log[0],
         "concreteness": samples.pop("concreteness", None),
-        "curve": [[e["step"], *(round(e["val"][m], 3) for m in ("bleu1", "bleu4", "cider"))] for e in log if "val" in e],
+        "curve": [
+            [e["step"], *(round(e["val"][m], 3) for m in ("bleu1", "bleu4", "cider"))] for e in log if "val" in e
+        ],
         "ramps": list({e["epoch"]: [e["epoch"], e["noise"], e["dropout"]] for e in log if "loss" in e}.values()),
-    } | {fact: training[fact] for fact in ("step", "best_step", "sentences", "seconds", "versions", "commit", "hardware")}  # fmt: skip
+    } | {
+        fact: training[fact] for fact in ("step", "best_step", "sentences", "seconds", "versions", "commit", "hardware")
+    }
     if dataset.kind == "video":
         split = next(iter(statistics))
         predictions, _ = read_predictions(run.predictions(split))

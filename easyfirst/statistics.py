@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,15 +61,12 @@ def t_tail(t: float, df: float) -> float:
     return min(1.0, float(2 * area * math.exp(math.lgamma((df + 1) / 2) - math.lgamma(df / 2)) / math.sqrt(math.pi)))
 
 
-def _bisect(too_low: Callable[[float], bool], low: float, high: float) -> float:
+def t_critical(alpha: float, df: float) -> float:
+    low, high = 0.0, 1e4
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (middle, high) if too_low(middle) else (low, middle)
+        low, high = (middle, high) if t_tail(middle, df) > alpha else (low, middle)
     return high
-
-
-def t_critical(alpha: float, df: float) -> float:
-    return _bisect(lambda t: t_tail(t, df) > alpha, 0, 1e4)
 
 
 @dataclass(frozen=True)
@@ -115,11 +113,11 @@ class Effect:
     def seeds_needed(self, family: int, most: int = 1000) -> int | None:
         """The seeds that would find an effect of this size four times in five, in a table of `family` tests."""
 
-        def too_few(n: float) -> bool:
-            error, df = self._error(math.ceil(n))
-            return abs(self.mean) <= (t_critical(ALPHA / family, df) + t_critical(0.4, df)) * error
+        def enough(n: int) -> bool:
+            error, df = self._error(n)
+            return abs(self.mean) > (t_critical(ALPHA / family, df) + t_critical(0.4, df)) * error
 
-        return None if self.n < 2 or too_few(most) else math.ceil(_bisect(too_few, self.n + 0.5, most) - 1e-6)
+        return bisect.bisect(range(most), False, self.n + 1, key=enough) if self.n > 1 and enough(most) else None
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from easyfirst import scoring
 from easyfirst.config import CONFIGS, Config, checked, load_config, locate
 from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.errors import UserError, unknown
@@ -34,6 +35,11 @@ _ROW_KEYS = (
     "subsets_only",
 )
 _CLAIM_KEYS = ("claim", "row", "against", "metric", "expect")
+REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
+METRICS = [
+    *(name + tokens for tokens in ("", "_mart", "_vltint") for name in scoring.METRICS), "div2", "re4", "early_bleu1",
+    "early_bleu4", "hit20", "mean_rank", "pair_recall", "verb_recall", "noun_recall", "opposites", *REGRESSION,
+]  # fmt: skip
 Spec = dict[str, Any]
 
 
@@ -79,6 +85,13 @@ def completed(spec: Spec, name: str, where: object) -> Spec:
                 _one_of("key", given, keys, where)
         if len(set(names)) < len(names):
             raise UserError(f"{where}: two rows have the same name.")
+        for metric in (
+            *spec["metrics"],
+            spec["compare_on"],
+            *(claim.get("metric", "cider") for claim in spec["claims"]),
+        ):
+            if "/" not in metric:  # a pair of opposites
+                _one_of("metric", metric, METRICS, where)
         _one_of("kind", spec["kind"], ("scores", "regression", "words"), where)
         _one_of("split", spec["split"], ("val", "test"), where)
         _one_of("baseline row", spec["baseline"], names, where)
@@ -119,17 +132,22 @@ def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str
             controls["random" + ", by sentence" * (level["level"] == "sentence")] = level | {"difficulty": "random"}
         elif values.get("noise") == "ramp":
             controls[f"{name}, fixed noise"] = values | {"noise": "fixed"}
-    rows: dict[str, dict[str, Any]] = {"vanilla": {}} | tried | {name: values for name, values in controls.items() if values not in tried.values()}
+    rows: dict[str, dict[str, Any]] = (
+        {"vanilla": {}} | tried | {name: values for name, values in controls.items() if values not in tried.values()}
+    )
     metrics = {
         "image": ["cider", "bleu4", "meteor", "rouge_l"],
         "pose": ["bleu4", "cider", *["pair_recall"] * config.recall, *["hit20", "mean_rank"] * config.retrieval],
         "video": ["cider_mart", "bleu4_mart", "meteor_mart", "rouge_l_mart", "div2", "re4"],
     }[kind]
     spec = {
-        "title": f"Does a curriculum help {Path(config_file).stem}?", "config": config_file, "metrics": metrics,
-        "rows": [{"name": name, "set": plain | values} for name, values in rows.items()], "figures": ["effects", "curves"],
+        "title": f"Does a curriculum help {Path(config_file).stem}?",
+        "config": config_file,
+        "metrics": metrics,
+        "rows": [{"name": name, "set": plain | values} for name, values in rows.items()],
+        "figures": ["effects", "curves"],
         "claims": [{"claim": f"{name} beats vanilla", "row": name} for name in rows if name != "vanilla"],
-    }  # fmt: skip
+    }
     return completed(spec, f"compare_{Path(config_file).stem}", "--compare")
 
 
@@ -154,7 +172,14 @@ class Plan:
     configs: dict[str, Config] = field(default_factory=dict)
 
 
-def plan(spec: Spec, results: Path, overrides: Mapping[str, Any], seeds: int | None, demo: bool, open_data: Callable[[str], Dataset]) -> Plan:
+def plan(
+    spec: Spec,
+    results: Path,
+    overrides: Mapping[str, Any],
+    seeds: int | None,
+    demo: bool,
+    open_data: Callable[[str], Dataset],
+) -> Plan:
     """`overrides` apply to every row, except where the row sets the same key."""
     dataset = open_data(base_config(spec, overrides, demo).data)
     split = spec["split"] if dataset.existing([spec["split"]]) else "val"
@@ -170,9 +195,14 @@ def plan(spec: Spec, results: Path, overrides: Mapping[str, Any], seeds: int | N
     ]
     kept = ("name", "title", "kind", "metrics", "compare_on", "baseline", "claims", "figures")
     stored: Spec = {name: spec[name] for name in kept} | {
-        "format": FORMAT, "split": split, "data": "demo" if dataset.demo else dataset.name, "lines": [], "problems": {},
-        "notes": [note for note in notes if note], "saving_at": None if dataset.demo else spec.get("saving_at"),
-    }  # fmt: skip
+        "format": FORMAT,
+        "split": split,
+        "data": "demo" if dataset.demo else dataset.name,
+        "lines": [],
+        "problems": {},
+        "notes": [note for note in notes if note],
+        "saving_at": None if dataset.demo else spec.get("saving_at"),
+    }
     result = Plan(results / stored["data"], stored)
     for at, size in enumerate(spec.get("demo_sizes" if dataset.demo else "sizes") or spec.get("sizes") or [None]):
         for row in spec["rows"]:

@@ -281,6 +281,8 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
         others := [f.name for f in out.iterdir() if f.is_dir() or f.suffix not in (".npy", ".npz", ".json")]
     ):
         raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
+    sentences = {name: [len(item.captions) for item in source.items if item.split == name] for name in SPLITS}
+    listed = {name: [len(counts), sum(counts)] for name, counts in sentences.items()}
     items, folder = _check_items(source), out.with_name(f".{out.name}.partial")
     with locked(folder / ".lock"):
         state = _fill(folder, source, items, jobs, skip_bad)
@@ -303,11 +305,22 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
         if state["absent"]:
             write_json(folder / "absent.json", state["absent"], None)
         files = [*sorted(folder.glob("*.npy")), folder / "words.json", *folder.glob("absent.json")]
-        write_json(folder / "dataset.json", {
-            "format": FORMAT, "kind": source.kind, "source": source.name, "note": source.note, "encoder": source.encoder,
-            "items": sizes, "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
-            "report": tally.entries, "arrays": names, "fingerprint": digest([file_digest(file) for file in files]),
-        })  # fmt: skip
+        write_json(
+            folder / "dataset.json",
+            {
+                "format": FORMAT,
+                "kind": source.kind,
+                "source": source.name,
+                "note": source.note,
+                "encoder": source.encoder,
+                "items": sizes,
+                "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
+                "listed": listed,
+                "report": tally.entries,
+                "arrays": names,
+                "fingerprint": digest([file_digest(file) for file in files]),
+            },
+        )
         old = out.with_name(f".{out.name}.old")
         shutil.rmtree(old, ignore_errors=True)
         if out.exists():
@@ -320,6 +333,9 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
 
 
 def summary(dataset: Dataset) -> str:
-    items, captions = dataset.description["items"], dataset.description["captions"]
-    sizes = "; ".join(f"{name} {items[name]} items, {captions[name]} captions" for name in SPLITS if items[name])
-    return "\n".join([f"Prepared {dataset.folder}: {sizes}.", *Tally(dataset.description["report"]).lines()])
+    lines = [f"Prepared {dataset.folder}"]
+    for name, listed in dataset.description["listed"].items():
+        kept = [dataset.description[part][name] for part in ("items", "captions")]
+        of = f" (of {listed[0]} and {listed[1]} listed)" * (kept != listed)
+        lines += [f"  {name}: {kept[0]} items, {kept[1]} captions{of}"] * any(listed)
+    return "\n".join([*lines, *Tally(dataset.description["report"]).lines()])

@@ -1,3 +1,5 @@
+import itertools
+import json
 import os
 import subprocess
 import sys
@@ -6,8 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 
+import prepare_data
 from easyfirst import demo, java, language
 from easyfirst.config import load_config
+from easyfirst.dataset import Dataset
 from easyfirst.scoring import Scorer
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -79,3 +83,31 @@ def small(demo_data):
         )
 
     return make
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    """prepare_data.py, called in this process. Returns the dataset."""
+    names = (f"prepared{n}" for n in itertools.count())
+
+    def call(kind, source, *options):
+        out = tmp_path / next(names)
+        prepare_data.main([kind, f"--source={source}", f"--out={out}", "--jobs=1", *map(str, options)])
+        return Dataset(out)
+
+    return call
+
+
+def counted(dataset):
+    """What preparing repaired or left out."""
+    return {what: entry["count"] for what, entry in dataset.description["report"].items()}
+
+
+def records(dataset):
+    return {record["id"]: record for record in map(dataset.record, range(len(dataset.arrays["split"])))}
+
+
+def dump(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+    return path

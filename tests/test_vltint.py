@@ -30,10 +30,13 @@ def random_videos(counts=(3, 1, 4), most_rows=9):
         people, words = torch.randint(0, 6, (rows,)), torch.randint(6, 40, (rows, 5))
         words[0, int(torch.randint(0, 5, ())) :] = -1
         return {
-            "environment": torch.randn(rows, 16), "people_per_row": people, "people": torch.randn(int(people.sum()), 16),
-            "scene_words": words, "sentence_vectors": torch.randn(1, 8),
+            "environment": torch.randn(rows, 16),
+            "people_per_row": people,
+            "people": torch.randn(int(people.sum()), 16),
+            "scene_words": words,
+            "sentence_vectors": torch.randn(1, 8),
             "caption": torch.randint(7, 16, (int(torch.randint(2, 12, ())),)),
-        }  # fmt: skip
+        }
 
     return [[event() for _ in range(count)] for count in counts]
 

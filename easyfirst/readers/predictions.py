@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +63,12 @@ def read_references(paths: Sequence[Path]) -> dict[str, list[str]]:
     return references
 
 
-def match(predictions: dict[str, list[str]], references: dict[str, list[str]], video: bool) -> dict[str, list[str]]:
+def match(predictions: dict[str, list[str]], references: dict[str, list[str]]) -> dict[str, list[str]]:
     """The predictions under the references' ids, so that 42 meets "42", and "abc" meets "v_abc"."""
-    spellings: Callable[[str], Sequence[str]] = aliases if video else lambda name: (name, bare(name))
-    known = ({} if video else {bare(name): name for name in references}) | {name: name for name in references}
+    known = {bare(name): name for name in references} | {name: name for name in references}
     matched: dict[str, list[str]] = {}
     for name, sentences in predictions.items():
-        if (found := next((known[s] for s in spellings(name) if s in known), None)) is not None:
+        if (found := next((known[s] for s in (*aliases(name), bare(name)) if s in known), None)) is not None:
             if found in matched:
                 raise UserError(f"two predictions match the reference {found!r}. Keep one.")
             matched[found] = sentences

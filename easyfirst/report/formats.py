@@ -13,7 +13,8 @@ from easyfirst.results import Comparison, Line, Table, Verdict
 
 _LABELS = {
     "bleu1": "BLEU-1", "bleu4": "BLEU-4", "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "div2": "Div-2",
-    "re4": "RE-4", "hit20": "Hit@20", "r": "R", "saving": "saving %", "saving_without_intercepts": "saving %, slopes alone",
+    "re4": "RE-4", "hit20": "Hit@20", "r": "R", "saving": "saving %",
+    "saving_without_intercepts": "saving %, slopes alone",
     "early_bleu1": "early BLEU-1", "early_bleu4": "early BLEU-4", "opposites": "mean cosine",
 }  # fmt: skip
 Marked = list[tuple[str, float]]  # words, each with a weight
@@ -200,7 +201,8 @@ def latex(table: Table) -> str:
 
 
 def latex_document(tables: Sequence[Table]) -> str:
-    start = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}\usepackage[margin=2cm]{geometry}"
+    start = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}"
+    start += r"\usepackage[margin=2cm]{geometry}"
     return "\n".join(
         [start, r"\begin{document}", *(latex(table) + r"\clearpage" for table in tables), r"\end{document}", ""]
     )

@@ -6,24 +6,13 @@ import base64
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from pathlib import Path
 
 from easyfirst.report.formats import Marked, effect_text, grid, label, p_text
 from easyfirst.results import Table, Verdict
 from easyfirst.validation import ngrams
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; margin: 0 auto; padding: 1rem; max-width: 76rem }
-h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc } h3 { margin: 2rem 0 .5rem } a { color: #1b6ca8 }
-.scroll { overflow-x: auto } table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .6rem; border-bottom: 1px solid #e3e3e3; text-align: left; vertical-align: top }
-th { border-bottom-color: #555; vertical-align: bottom } .numbers td { white-space: nowrap }
-.numbers :is(td, th):not(:first-child) { text-align: right } .prose td { min-width: 12rem }
-.note, small { color: #555; font-size: 13px; margin: .25rem 0; overflow-wrap: anywhere } img { max-width: 100%; width: 52rem }
-.demo { background: #fff3cd; padding: .6rem 1rem } .claims { list-style: none; padding: 0; margin: 0 }
-.claims li { display: grid; grid-template-columns: 7rem 1fr; gap: .7rem; align-items: start; margin: .5rem 0 }
-.claims b { text-align: center; border-radius: .3rem; font-size: 13px; padding: .1rem } .inconclusive { background: #e8e8e8 }
-.supported { background: #cdeccf } .contradicted { background: #f8d0cc } .word { padding: .1rem .15rem; border-radius: .2rem }
-"""
+_STYLE = Path(__file__).with_name("style.css").read_text()
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], style: str) -> str:
@@ -49,7 +38,8 @@ def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[
                     else []
                 )
                 detail = escape("; ".join(filter(None, [*facts, p and f"p {p}", v.advice])))
-                yield f'<li><b class="{v.outcome}">{v.outcome}</b><span>{escape(v.claim["claim"])}<br><small>{detail}</small></span></li>'
+                yield f'<li><b class="{v.outcome}">{v.outcome}</b>'
+                yield f"<span>{escape(v.claim['claim'])}<br><small>{detail}</small></span></li>"
             yield "</ul>"
 
 

@@ -1,0 +1,7 @@
+# A starting point for videos of your own, sized for a CPU. Give the dataset with data=DIR.
+base: charades_vltint
+data: data/manifest
+min_count: 1
+max_events: 12
+max_events_decoded: 100
+epochs: 30

@@ -1,0 +1,98 @@
+"""Against a server on loopback."""
+
+import hashlib
+import io
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from easyfirst.download import download, fetch, unpack
+from easyfirst.errors import UserError
+from easyfirst.sources import ORIGINS, Origin
+
+CONTENT = bytes(range(256)) * 40
+CHECKSUM = hashlib.sha256(CONTENT).hexdigest()
+
+
+def zipped(name):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "text")
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/gone":
+                return self.send_error(404)
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * self.server.ranges
+            body = (zipped("images/a.txt") if self.path.endswith(".zip") else CONTENT)[start:]
+            self.server.starts.append(start)
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            return self.wfile.write(body[: self.server.limit])
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.ranges, running.limit, running.starts, running.url = (
+            True,
+            None,
+            [],
+            f"http://127.0.0.1:{running.server_port}",
+        )
+        threading.Thread(target=running.serve_forever, args=(0.01,)).start()
+        yield running
+        running.shutdown()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_broken_download_resumes_or_restarts(server, ranges):
+    server.limit, server.ranges = 3000, ranges
+    with pytest.raises(UserError, match="broke off"):
+        fetch(f"{server.url}/file", Path("file"), CHECKSUM)
+    assert not Path("file").exists()
+    server.limit = None
+    fetch(f"{server.url}/file", Path("file"), CHECKSUM)
+    assert Path("file").read_bytes() == CONTENT and server.starts == [0, 3000 * ranges]
+
+
+def test_a_wrong_checksum_leaves_nothing(server):
+    with pytest.raises(UserError, match="checksum"):
+        fetch(f"{server.url}/file", Path("file"), "0" * 64)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("name", ["../escaped", "inner/../../escaped"])
+def test_an_archive_cannot_write_outside_its_folder(name):
+    Path("into").mkdir(), Path("a.zip").write_bytes(zipped(name))
+    with pytest.raises(UserError, match="outside"):
+        unpack(Path("a.zip"), Path("into"))
+    assert not list(Path().rglob("escaped"))
+
+
+def test_sizes_come_first_a_failure_stops_nothing_and_nothing_comes_twice(server, capsys):
+    origins = {
+        "lost": Origin("coco", "1 MB", ((f"{server.url}/gone", ""),)),
+        "photos": Origin("coco", "2 MB", ((f"{server.url}/photos.zip", ""),), by_hand="the features"),
+    }
+    for _ in range(2):
+        [failure] = download([], origins)
+    said = capsys.readouterr().err
+    assert "404" in failure and said.index("2 MB") < said.index("GET") and "by hand, and put in data/raw/photos" in said
+    assert Path("data/raw/photos/images/a.txt").read_text() == "text" and len(server.starts) == 1
+
+
+def test_the_checksums_are_those_of_the_real_files(shared):
+    known = [
+        (url.rpartition("/")[2], checksum) for origin in ORIGINS.values() for url, checksum in origin.files if checksum
+    ]
+    for name, checksum in known:
+        assert checksum in {
+            hashlib.sha256(path.read_bytes()).hexdigest() for path in (shared / "data").glob(f"*/{name}")
+        }
+    assert len(known) == 9
