@@ -9,10 +9,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -28,7 +25,7 @@ from easyfirst import metrics
 from easyfirst.batches import prefetched
 from easyfirst.config import Config, describe_keys, load_config, parse_overrides
 from easyfirst.dataset import Dataset
-from easyfirst.errors import Stopped, UserError, run_command, say
+from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
 from easyfirst.files import locked, write_json
 from easyfirst.runs import Run, hardware, load_checkpoint, provenance, save_checkpoint
 from easyfirst.scoring import Scorer
@@ -236,7 +233,7 @@ class Trainer:
 
         saved = clock = time.monotonic()
         bar = tqdm(total=self.steps, initial=progress.step, unit="step", disable=quiet or None, leave=False)
-        with bar, _held_signals() as signals:
+        with bar, held_signals() as signals:
             while progress.step < self.steps and not 0 < config.patience <= progress.stale:
                 until = min(self.steps, *((progress.step // n + 1) * n for n in (LOG_STEPS, every)))
                 self.advance(until, signals)
@@ -255,20 +252,6 @@ class Trainer:
             self.save()
             summary = {name: value for name, value in asdict(progress).items() if name not in ("unlogged", "stale")}
             write_json(self.run.trained, summary | provenance() | {"hardware": hardware(self.device)}, None)
-
-
-@contextmanager
-def _held_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM instead of acting on them, so that a step can finish and be saved."""
-    received: list[int] = []
-    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if received:
-        raise Stopped(received[0])
 
 
 def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:

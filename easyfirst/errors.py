@@ -6,7 +6,8 @@ import difflib
 import importlib
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -52,6 +53,20 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def stop_on_signals() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+
+
+@contextmanager
+def held_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM, and act on them only when the block has ended."""
+    received: list[int] = []
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        raise Stopped(received[0])
 
 
 def run_command(main: Callable[[], int | None]) -> NoReturn:

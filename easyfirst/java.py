@@ -9,6 +9,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from easyfirst.errors import held_signals
+
 MISSING = "Java is not installed"
 _JAVA = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US", "-XX:+UseSerialGC"]
 
@@ -64,7 +66,8 @@ class Meteor:
             def __del__(self) -> None:
                 """The original waits here for a lock that a failed scoring never released."""
 
-        self.scorer = Scorer()
+        with held_signals():  # stopping halfway would leave a process that nobody knows of
+            self.scorer = Scorer()
 
     def __call__(
         self, references: dict[int, list[str]], predictions: dict[int, list[str]]

@@ -41,7 +41,7 @@ def read_frames(path: Path, rate: float) -> Iterator[Any]:
     try:
         with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
             if not container.streams.video:
-                raise UserError(f"{path} has no video stream.")
+                raise UserError(f"{path} is corrupt, truncated or not a video: it has no pictures. Replace it.")
             stream, stated = container.streams.video[0], (container.duration or 0) / av.time_base
             stream.thread_type, given, shown, origin, end = "AUTO", 0, None, None, 0.0
             for frame in container.decode(stream):

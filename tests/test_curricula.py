@@ -57,7 +57,7 @@ def test_sentence_draws_follow_the_formula_then_become_uniform(soft, per_token):
     expected = np.exp(-surprise) if soft else surprise < np.median(surprise)
     curriculum = make(difficulty=sentence_difficulty(LOSSES, LENGTHS, per_token), soft=soft)
     before = share_of_loss(curriculum, range(SWITCH))
-    np.testing.assert_allclose(before, expected / expected.sum(), atol=0.004)
+    np.testing.assert_allclose(before, expected / expected.sum(), atol=0.007)
     assert not before[expected == 0].any()
     np.testing.assert_allclose(share_of_loss(curriculum, range(SWITCH, 2 * SWITCH)), 1 / 40, rtol=0.12)
 

@@ -24,7 +24,7 @@ def aliases(name: object) -> tuple[str, str, str]:
 
 def row_spans(item: Item, rows: int, seconds_per_row: float) -> Array:
     """Each event's first and last row."""
-    start, end = np.array(item.spans, float).reshape(-1, 2).T / seconds_per_row
+    start, end = np.array(item.spans or [], float).reshape(-1, 2).T / seconds_per_row
     last = np.minimum(np.ceil(end), rows - 1)
     return np.stack([np.minimum(np.floor(start), last - 1).clip(0), last], 1)
 
