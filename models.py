@@ -40,7 +40,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 Scenes = Mapping[str, Tensor]
-Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # (words, state) -> (logits, state)
+Step = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # (words, states, parents) -> (logits, states)
 
 
 def send(tensor: Tensor, like: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def send(tensor: Tensor, like: Tensor) -> Tensor:
 
 
 def take(x: Tensor, index: Tensor) -> Tensor:
-    """The rows of `x` at a CPU index of any shape."""
+    """The rows of `x` at an index of any shape."""
     return x.index_select(0, send(index.flatten(), x)).unflatten(0, index.shape)
 
 
@@ -146,8 +146,9 @@ def beam_search(step: Step, state: Tensor, beam: int, max_length: int) -> list[l
     winners = torch.zeros(n, max_length, dtype=torch.long, device=device)
     scene, slot, words = torch.arange(n, device=device), winners[:, 0].clone(), winners[:, 0].clone()
     score, history = torch.zeros(n, device=device), winners.clone()
+    parents = scene  # the row of `state` that each live hypothesis extends
     for t in range(max_length):
-        logits, state = step(words, state)
+        logits, state = step(words, state, parents)
         logp = logits.float().log_softmax(1)
         if beam > 1:
             logp[:, -1] -= 1000
@@ -170,7 +171,7 @@ def beam_search(step: Step, state: Tensor, beam: int, max_length: int) -> list[l
         scene, slot = (total > best[:, None]).nonzero(as_tuple=True)
         if not len(scene):
             break
-        score, history, state = total[scene, slot], history[scene, slot], state[parent[scene, slot]]
+        score, history, parents = total[scene, slot], history[scene, slot], parent[scene, slot]
         words = history[:, t]
     return [[word for word in caption if word] for caption in winners.tolist()]
 
@@ -203,17 +204,18 @@ class RecurrentCaptioner(Captioner):
         """The part of a step that depends on the input alone."""
         raise NotImplementedError
 
-    def advance(self, gates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The rest of a step: the output vector and the next state."""
+    def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+        """The rest of a step: output vectors and next states. Row i of `gates` extends state[parents[i]]."""
         raise NotImplementedError
 
     def _stepper(self, expected_rows: int) -> Step:
         """A decoding step. With more rows to come than words, every word's gates are tabled first."""
         table = self.input_gates(self.embedding.weight) if expected_rows > self.embedding.num_embeddings else None
 
-        def step(words: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        def step(words: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
             gates = self.input_gates(self.embedding(words)) if table is None else table.index_select(0, words)
-            out, state = self.advance(gates, state)
+            used, parents = parents.unique(return_inverse=True)  # siblings share the product with their parent
+            out, state = self.advance(gates, state[used], parents)
             return self.output(out), state
 
         return step
@@ -244,24 +246,23 @@ class RecurrentCaptioner(Captioner):
 
 def _prefix_tree(tokens: Tensor, lengths: Tensor) -> list[tuple[Tensor, ...]]:
     """For each depth: its nodes' parents and input words, then the live sentences, their nodes and next words."""
-    levels, node = [], torch.zeros(len(tokens), dtype=torch.long)
+    levels, node = list[tuple[Tensor, ...]](), torch.zeros(len(tokens), dtype=torch.long)
     inputs = F.pad(tokens, (1, 0))
     for depth in range(int(lengths.max())):
         live = (lengths > depth).nonzero()[:, 0]
         nodes, node[live] = torch.stack([node[live], inputs[live, depth]], 1).unique(dim=0, return_inverse=True)
         levels.append((nodes[:, 0], nodes[:, 1], live, node[live], tokens[live, depth]))
-    return [tuple(level) for level in levels]
+    return levels
 
 
 def _walk(levels: list[tuple[Tensor, ...]], step: Step, state: Tensor) -> Tensor:
     """Run a prefix tree against a block of scenes, adding up each sentence's log-probability."""
     n = len(state)
-    total, state = torch.zeros(len(levels[0][2]), n, device=state.device), state[None]
+    total, scene = torch.zeros(len(levels[0][2]), n, device=state.device), torch.arange(n, device=state.device)
     for level in levels:
         parents, words, live, nodes, targets = (send(index, state) for index in level)
-        logits, state = step(words.repeat_interleave(n), state[parents].flatten(0, 1))
+        logits, state = step(words.repeat_interleave(n), state, (n * parents[:, None] + scene).flatten())
         total[live] += logits.float().log_softmax(1).unflatten(0, (-1, n))[nodes, :, targets]
-        state = state.unflatten(0, (-1, n))
     return total
 
 
@@ -347,9 +348,9 @@ class LSTMCaptioner(RecurrentCaptioner):
     def start(self, vectors: Tensor) -> Tensor:
         return torch.cat(_maxout_cell(self.input_gates(vectors), 0.0), 1)
 
-    def advance(self, gates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
         out, cell = state.chunk(2, 1)
-        out, cell = _maxout_cell(gates.addmm_(out, self.recurrent_map.weight.T), cell)
+        out, cell = _maxout_cell(gates.add_(take(out @ self.recurrent_map.weight.T, parents)), take(cell, parents))
         return out, torch.cat([out, cell], 1)
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
@@ -403,13 +404,14 @@ class TextModel(RecurrentCaptioner):
     def input_gates(self, x: Tensor, layer: int = 0) -> Tensor:
         return F.linear(x, getattr(self.decoder, f"weight_ih_l{layer}"), getattr(self.decoder, f"bias_ih_l{layer}"))
 
-    def advance(self, gates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
         outputs: list[Tensor] = []
         for layer, old in enumerate(state.chunk(self.decoder.num_layers, 1)):
             gates, cut = self.input_gates(outputs[-1], layer) if layer else gates, 2 * old.size(1)
             own = F.linear(
                 old, getattr(self.decoder, f"weight_hh_l{layer}"), getattr(self.decoder, f"bias_hh_l{layer}")
             )
+            own, old = take(own, parents), take(old, parents)
             reset, update = own[:, :cut].add_(gates[:, :cut]).sigmoid_().chunk(2, 1)
             outputs.append(torch.addcmul(gates[:, cut:], reset, own[:, cut:]).tanh_().lerp_(old, update))
         return outputs[-1], torch.cat(outputs, 1)
@@ -748,7 +750,8 @@ class VLTinT(ParagraphCaptioner):
     def _run(self, x: Tensor, live: Tensor, mask: Tensor, events: Tensor, wanted: Tensor) -> Tensor:
         history = _history(live, events)
         for layer in self.layers:
-            attended, _, _ = self._attend(layer.get_submodule("attn"), x, live, mask)  # type: ignore[arg-type]
+            assert isinstance(layer, TinTLayer)
+            attended, _, _ = self._attend(layer.attn, x, live, mask)
             x = layer(x, attended, history, wanted if layer is self.layers[-1] else None)
         return x
 

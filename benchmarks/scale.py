@@ -88,9 +88,7 @@ def main() -> None:
             write_raw(folder, images)
         for work in (prepare, one_epoch):
             (t1, m1), (t10, m10) = (measure(partial(work, folder)) for folder in folders)
-            print(
-                f"{work.__name__}: {t1:.1f} to {t10:.1f} s ({t10 / t1:.1f}x); {m1:.0f} to {m10:.0f} MB ({m10 / m1:.2f}x)"
-            )
+            print(f"{work.__name__}: {t1:.1f} to {t10:.1f} s ({t10 / t1:.1f}x); {m1:.0f} to {m10:.0f} MB")
     if args.concreteness:
         taken, memory = measure(partial(score_words, args.concreteness))
         print(f"concreteness of {args.concreteness} x 2048: {taken:.0f} s, {memory:.0f} MB")

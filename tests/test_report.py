@@ -59,11 +59,25 @@ def built():
         for n, e in ((1, "higher"), (2, "lower"))
     ]
     for kind in ("scores", "words"):
-        dump(FOLDER / f"plans/{kind}.json", {
-            "format": 1, "name": kind, "kind": kind, "title": " ".join(NASTY), "metrics": ["cider"], "compare_on": "cider",
-            "baseline": NASTY[0], "claims": claims * (kind == "scores"), "figures": ["effects", "curves", "paragraphs"],
-            "split": "test", "data": "mine", "lines": lines, "problems": {"5-2": NASTY[1]}, "notes": NASTY,
-        })  # fmt: skip
+        dump(
+            FOLDER / f"plans/{kind}.json",
+            {
+                "format": 1,
+                "name": kind,
+                "kind": kind,
+                "title": " ".join(NASTY),
+                "metrics": ["cider"],
+                "compare_on": "cider",
+                "baseline": NASTY[0],
+                "claims": claims * (kind == "scores"),
+                "figures": ["effects", "curves", "paragraphs"],
+                "split": "test",
+                "data": "mine",
+                "lines": lines,
+                "problems": {"5-2": NASTY[1]},
+                "notes": NASTY,
+            },
+        )
     report.build(FOLDER)
 
 
