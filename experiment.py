@@ -149,7 +149,12 @@ class Learner:
         """Each item's generated sentences: one for each event of a video, else just one."""
         described: list[list[str]] = [[] for _ in examples.items]
         for block in examples.blocks(examples.distinct_scenes):
-            captions = self.model.generate(examples.scenes(block), beam, self.config.max_length)
+            scenes, most = examples.scenes(block), self.config.max_events_decoded
+            if examples.video:  # memory grows with the square of a video's events, so a long one starts afresh
+                scenes["events"] = torch.tensor(
+                    [min(most, n - i) for n in scenes["events"].tolist() for i in range(0, n, most)]
+                )
+            captions = self.model.generate(scenes, beam, self.config.max_length)
             for owner, ids in zip(examples.owners[block], captions, strict=True):
                 described[owner].append(self.vocabulary.decode(ids))
         return described

@@ -718,7 +718,9 @@ class VLTinT(ParagraphCaptioner):
         def of_slots(sets: Tensor) -> Tensor:
             return F.pad(sets, (0, 0, 1, 0), value=-1)[row + 1]
 
-        if self.people_pool is not None and self.person_proj is not None:
+        if self.people_pool is not None and "people" not in scenes:  # nobody is in any of these videos
+            parts.append(torch.zeros_like(environment))
+        elif self.people_pool is not None and self.person_proj is not None:
             sets = number(within(scenes["people_per_row"]))
             parts.append(self.people_pool(self.person_proj(scenes["people"]), of_slots(sets), query))
         if self.words_pool is not None:

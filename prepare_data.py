@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ DEFAULT_ENCODER = "timm/resnet101.tv_in1k"
 def _recipe(args: argparse.Namespace, kind: str, items: list[Item]) -> dict[str, Any]:
     recipe: dict[str, Any] = {"name": "resnet", "model": model_name(args.encoder or DEFAULT_ENCODER)}
     recipe["resize"] = args.resize if args.resize is not None else 224 * (kind == "video")
+    recipe["longest_side"] = 1024  # COCO's and Flickr8k's images are smaller; a camera's would take gigabytes
     if kind == "video":
         recipe["rate"] = args.fps or 2.0
         recipe |= {part: model_name(name) for part in ("detector", "clip") if (name := getattr(args, part))}
@@ -44,11 +46,13 @@ def _with_features(args: argparse.Namespace, kind: str, name: str, items: list[I
     """Pair images or videos with stored features, or with an extractor."""
     arrays = all(item.file and item.file.suffix.lower() == ".npy" for item in items)
     if args.features or arrays:
-        encoder = _recipe(args, kind, items) if args.encoder and kind == "image" else {"name": "external"}
+        if kind == "video" and (args.encoder or args.detector or args.clip):
+            raise UserError("--encoder, --detector and --clip extract from video files, and these features are stored.")
+        encoder = _recipe(args, kind, items) if args.encoder else {"name": "external"}
         if not args.features:
             load = manifest.array_loader(kind, args.fps)
         elif kind == "image":
-            load = images.stored_features(args.features)
+            load = images.stored_features(args.features, items)
         elif all(item.duration for item in items):
             load, _ = video_features.feature_loader(args.features, {}, round_up=False)
         else:
@@ -96,7 +100,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--encoder", help=f"a ResNet's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them"
     )
     parser.add_argument(
-        "--resize", type=int, help="squash pictures to this side; 0 keeps their size (default: 0, or 224 for videos)"
+        "--resize",
+        type=int,
+        help="squash pictures to this side; 0 keeps their size up to 1024 (default: 0, or 224 for videos)",
     )
     parser.add_argument("--fps", type=float, help="frames a second of pose files, or rows a second of video features")
     parser.add_argument("--detector", help="videos: a person detector, such as facebook/detr-resnet-50")
@@ -119,7 +125,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     elif not args.source:
         parser.error(f"{args.kind} needs --source")
     else:
-        say(summary(write_dataset(read(args), out, args.jobs, args.skip_bad, args.overwrite)))
+        source = replace(read(args), inputs=f"{args.features and args.features.resolve()} {args.fps}")
+        say(summary(write_dataset(source, out, args.jobs, args.skip_bad, args.overwrite)))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -29,6 +28,7 @@ from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.download import download
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import read_json, write_json
+from easyfirst.plans import QUOTED, Plan, Request, make_plan
 from easyfirst.pool import Job, run_jobs
 from easyfirst.report.formats import terminal
 from easyfirst.runs import Run, cores, run_name
@@ -36,46 +36,46 @@ from easyfirst.runs import Run, cores, run_name
 open_data = functools.cache(Dataset)
 
 
-def prepare_raw_data() -> list[str]:
-    """Prepare each known dataset that lies raw under data/raw. Returns the failures."""
+def prepare_raw_data(wanted: set[Path]) -> list[str]:
+    """Prepare those of the datasets that lie raw under data/raw. Returns the failures."""
     failures = []
     for name, origin in sources.ORIGINS.items():
         raw, out = sources.raw_folder(name), Path("data") / name
-        if origin.kind and raw.is_dir() and not is_prepared(out):
+        if out in wanted and raw.is_dir() and not is_prepared(out):
             stored = sorted(raw.glob("*.npz"))[:1] if origin.kind in ("coco", "flickr8k") else []
+            options = [f"--source={raw}", f"--out={out}", *(f"--features={file}" for file in stored)]
             try:
-                prepare_data.main(
-                    [origin.kind, f"--source={raw}", f"--out={out}", *(f"--features={f}" for f in stored)]
-                )
+                prepare_data.main([origin.kind, *options])
             except UserError as error:
-                failures.append(f"{name} is not prepared: {error}")
+                say(f"{out} is not prepared: {error}\n{sources.how_to_get(out)}")
+                failures += [] if origin.by_hand else [name]  # a part that only the user can get may be yet to come
     return failures
 
 
-def choose_tables(args: argparse.Namespace, overrides: dict[str, Any]) -> list[tables.Spec]:
-    """The tables that were asked for. With none asked for and no real data, this turns on `args.demo`."""
+def choose_tables(args: argparse.Namespace, request: Request, failures: list[str]) -> list[tables.Spec]:
+    """The tables to make, with their data prepared. Without any real data, this turns the request into a demo."""
     if args.config:
-        config = load_config(args.config, overrides, args.demo)
-        return [
-            tables.comparison(args.config, config, experiment.open_data(config, args.demo).kind, args.compare or [])
-        ]
-    specs = [tables.load(name) for name in args.tables or tables.bundled()]
-    if "data" in overrides and not args.tables:
+        config = load_config(args.config, request.overrides, request.demo)
+        kind = experiment.open_data(config, request.demo).kind
+        return [tables.comparison(args.config, config, kind, args.compare or [])]
+    if "data" in request.overrides and not args.tables:
         raise UserError("data= needs --tables or --config, as each table reads one kind of data.")
-    found = [spec for spec in specs if is_prepared(Path(tables.base_config(spec, overrides, False).data))]
-    if not args.demo and not found and "data" not in overrides:
-        wanted = {Path(tables.base_config(spec, overrides, False).data) for spec in specs}
-        if not (args.tables and any(path.exists() for path in wanted)):
+    specs = [tables.load(name) for name in args.tables or tables.bundled()]
+    wanted = {Path(request.base(spec).data) for spec in specs}
+    if not request.demo:
+        failures += [] if args.no_train or args.list else prepare_raw_data(wanted)
+        begun = any(path.exists() or sources.raw_folder(path.name).exists() for path in wanted)
+        if not any(map(is_prepared, wanted)) and "data" not in request.overrides and not (args.tables and begun):
             say("No prepared data for these tables is under data/, so this runs on demo data.")
-            args.demo = True
+            request.demo = True
     if not args.tables:
-        specs = [spec for spec in specs if spec.get("quotes")] if args.demo else found
+        specs = [s for s in specs if (s.get("quotes") if request.demo else is_prepared(Path(request.base(s).data)))]
     for spec in specs:
-        experiment.open_data(tables.base_config(spec, overrides, args.demo), args.demo)
+        experiment.open_data(request.base(spec), request.demo)
     return specs
 
 
-def list_jobs(plans: Sequence[tables.Plan], reuse: bool) -> dict[str, Job]:
+def list_jobs(plans: Sequence[Plan], reuse: bool) -> dict[str, Job]:
     """Each run once, with the splits that any table wants of it. Teachers come first."""
     jobs: dict[str, Job] = {}
     for plan in plans:
@@ -87,7 +87,7 @@ def list_jobs(plans: Sequence[tables.Plan], reuse: bool) -> dict[str, Job]:
     teachers = {}
     for job in jobs.values():
         dataset, teacher = open_data(job.config.data), job.config.teacher_config()
-        experiment.check(job.config, dataset)
+        experiment.check(replace(job.config, device="auto"), dataset)  # under Slurm, the GPUs are elsewhere
         if teacher and not Run.of(job.config, dataset).trained.exists():
             job.after = run_name(teacher, dataset)
             teachers[job.after] = Job(job.after, teacher)
@@ -98,18 +98,15 @@ def _run(job: Job) -> Run:
     return Run.of(job.config, open_data(job.config.data))
 
 
-def say_what_is_missing(plans: Sequence[tables.Plan]) -> None:
-    configs = [config for plan in plans for config in plan.configs.values()]
-    absent = {
-        f"{scoring.MISSING}: BLEU, METEOR, ROUGE-L and CIDEr will be empty": not scoring.available(),
-        f"{java.MISSING}: METEOR will be empty, and all text scores of images and poses": not java.available(),
-        f"{language.MISSING}: verb and noun recall will be empty": any(c.recall for c in configs)
-        and not language.available(),
-    }
-    absent |= {f"Some rows will be empty: {line['reason']}": not line["paper"] or "quoted" not in line["reason"]
-               for plan in plans for line in plan.stored["lines"] if line["reason"]}  # fmt: skip
-    for message in (message for message, applies in absent.items() if applies):
-        say(f"{message}.")
+def say_what_is_missing(plans: Sequence[Plan]) -> None:
+    if not scoring.available():
+        say(f"{scoring.MISSING}: BLEU, METEOR, ROUGE-L and CIDEr will be empty.")
+    if not java.available():
+        say(f"{java.MISSING}: METEOR will be empty, and so will all text scores of images and poses.")
+    if not language.available() and any(config.recall for plan in plans for config in plan.configs.values()):
+        say(f"{language.MISSING}: verb and noun recall will be empty.")
+    for reason in sorted({line["reason"] for plan in plans for line in plan.stored["lines"]} - {"", QUOTED}):
+        say(f"Some rows will be empty: {reason}.")
 
 
 def worker_devices(device: str, count: int | None) -> list[str]:
@@ -147,15 +144,15 @@ def estimate(todo: Sequence[Job], workers: int) -> None:
     print("Validation, scoring and doubled batches add to that; early stopping takes from it.")
 
 
-def complete(plans: Sequence[tables.Plan], jobs: dict[str, Job], todo: list[Job], devices: list[str]) -> dict[str, str]:
+def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devices: list[str]) -> dict[str, str]:
     """Train what is to do, and score and store every run as it ends. Returns why runs failed, by name."""
     problems = {}
 
     def store(job: Job) -> None:
         dataset, splits = open_data(job.config.data), job.config.splits
         if not _run(job).decoded(splits):
-            raise UserError("it did not finish")
-        if splits:
+            problems[job.name] = "a run has not finished"
+        elif splits:
             statistics = metrics.score_run(_run(job), dataset, splits, scorer)
             for folder in {plan.folder for plan in plans if job.name in plan.configs}:
                 results.store_scores(
@@ -182,7 +179,7 @@ def complete(plans: Sequence[tables.Plan], jobs: dict[str, Job], todo: list[Job]
     return problems
 
 
-def write_tables(plans: Sequence[tables.Plan], problems: dict[str, str]) -> None:
+def write_tables(plans: Sequence[Plan], problems: dict[str, str]) -> None:
     for plan in plans:
         plan.stored["problems"] = {name: problems[name] for name in plan.configs if name in problems}
         write_json(plan.folder / "plans" / f"{plan.stored['name']}.json", plan.stored)
@@ -241,13 +238,12 @@ def main() -> int:
     overrides = parse_overrides(args.overrides)
     if "out" in overrides:
         raise UserError("a sweep has many runs, so out= does not apply. Use runs=DIR and --results DIR.")
-    if not args.no_train and not args.list:
-        failures += download(args.download) if args.download is not None else []
-        failures += [] if args.demo else prepare_raw_data()
+    if args.download is not None and not (args.no_train or args.list):
+        failures += download(args.download)
         for failure in failures:
             say(f"error: {failure}")
-    asked_for_demo, specs = args.demo, choose_tables(args, overrides)
-    plans = [tables.plan(spec, args.results, overrides, args.seeds, args.demo, open_data) for spec in specs]
+    request = Request(overrides, args.demo, args.seeds)
+    plans = [make_plan(spec, request, args.results, open_data) for spec in choose_tables(args, request, failures)]
     say_what_is_missing(plans)
 
     jobs = list_jobs(plans, args.reuse)
@@ -264,15 +260,13 @@ def main() -> int:
 
     problems = complete(plans, jobs, todo, devices)
     write_tables(plans, problems)
-    if args.demo and not asked_for_demo:
+    if request.demo and not args.demo:
         print("\nThese are demo numbers. For real ones, the tables need:")
-        for data in dict.fromkeys(
-            tables.base_config(tables.load(n), {}, False).data for n in args.tables or tables.bundled()
-        ):
+        for data in sorted({Request({}).base(tables.load(name)).data for name in args.tables or tables.bundled()}):
             print(f"{data}\n{sources.how_to_get(data)}")
         print("The rows with human norms need: bash run_all.sh --download norms")
     if problems:
-        say(f"error: {len(problems)} runs failed; the tables' notes say why. The same command tries them again.")
+        say(f"error: {len(problems)} runs failed or are unfinished, as the tables note. Another sweep retries them.")
     return 1 if problems or failures else 0
 
 

@@ -75,9 +75,9 @@ class Benchmarks:
             torch.nn.utils.clip_grad_value_(model.parameters(), 0.1)
             optimiser.step()
 
-        return race("10 images x 5 captions", slow, lambda: t.update(0, t.batch(next(steps))), 21)
+        return race("10 images x 5 captions", slow, lambda: t.update(0, t.batch(next(steps))), 15)
 
-    def image_beam(self, training_steps: int = 300, images: int = 200) -> Timing:
+    def image_beam(self, training_steps: int = 200, images: int = 300) -> Timing:
         t = self.trainer("coco_vanilla")
         t.advance(training_steps, [])
         model: Any = t.model.eval()
@@ -91,7 +91,7 @@ class Benchmarks:
             decoding=True,
         )
 
-    def video_train(self, batches: int = 3) -> Timing:
+    def video_train(self, batches: int = 2) -> Timing:
         t = self.trainer("activitynet_vltint")
         model = t.model.train()
         optimiser = torch.optim.AdamW(model.parameters(), 1e-6, (0.9, 0.99), 1e-6)
@@ -112,7 +112,7 @@ class Benchmarks:
             f"{batches} steps, {events} events", slow, lambda: [t.update(s, t.batch(s)) for s in range(batches)], 1
         )
 
-    def video_greedy(self, videos: int = 4) -> Timing:
+    def video_greedy(self, videos: int = 2) -> Timing:
         t = self.trainer("activitynet_vltint")
         model, sentences = t.model.eval(), np.arange(t.val.firsts[videos])
         scenes = t.val.scenes(sentences)
@@ -120,7 +120,7 @@ class Benchmarks:
         what = f"{videos} videos, {len(sentences)} events, random weights"
         return race(what, lambda: plain.vltint_greedy(model, events), lambda: model.generate(scenes, 1, 21), 1, True)
 
-    def retrieval(self, scenes: int = 4) -> Timing:
+    def retrieval(self, scenes: int = 2) -> Timing:
         """Both take time in proportion to the scenes, so a few stand for all 2,332."""
         t = self.trainer("yoga_vanilla")
         model: Any = t.model.eval()
@@ -133,7 +133,7 @@ class Benchmarks:
         x = np.array(self.trainer("coco_vanilla").examples.dataset.arrays["features"], np.float32)
         slow = functools.partial(annoy_neighbours, x, 50, jobs=torch.get_num_threads())
         return race(
-            f"{len(x)} x 2048, against Annoy", slow, lambda: exact_neighbours(x, 50, device=str(self.device)), 3
+            f"{len(x)} x 2048, against Annoy", slow, lambda: exact_neighbours(x, 50, device=str(self.device)), 1
         )
 
 
@@ -145,19 +145,17 @@ def main() -> None:
     args = parser.parse_args()
     device, ratios, show = choose_device(args.device), {}, say if args.json else functools.partial(print, flush=True)
     x = torch.randn(2048, 2048, device=device)
+    text = "real" if workloads.SHARED else "generated"
     rate = 2 * 2048**3 / seconds(lambda: x @ x, 9)
-    show(
-        f"{hardware(device)}; matrix products at {rate / 1e9:.0f} GFLOP/s; {'real' if workloads.SHARED else 'generated'} text"
-    )
+    show(f"{hardware(device)}; matrix products at {rate / 1e9:.0f} GFLOP/s; {text} text")
     show("| Benchmark | Workload | Plain (s) | Ours (s) | Ratio | Target | Share of that rate |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks = Benchmarks(Path(scratch), device)
         for name in args.only:
             t = getattr(benchmarks, name)()
             ratios[name], share = round(t.plain / t.ours, 2), t.flops / t.ours / rate
-            show(
-                f"| {name} | {t.what} | {t.plain:.3g} | {t.ours:.3g} | {ratios[name]:.1f} | {TARGETS[name]} | {share:.0%} |"
-            )
+            times = f"{t.plain:.3g} | {t.ours:.3g} | {ratios[name]:.1f}"
+            show(f"| {name} | {t.what} | {times} | {TARGETS[name]} | {share:.0%} |")
     if args.json:
         print(json.dumps(ratios))
 

@@ -63,7 +63,7 @@ def _prepared(folder: Path, kind: str, items: list[Item], load: Loader, words: i
 def _images(folder: Path) -> Path:
     if SHARED:
         items = images.read_flickr8k(SHARED / "flickr8k", 0, Tally())[1]
-        return _prepared(folder, "image", items, images.stored_features(SHARED / "flickr8k/resnet50.npz"), 9486)
+        return _prepared(folder, "image", items, images.stored_features(SHARED / "flickr8k/resnet50.npz", items), 9486)
     splits = ["train"] * 6000 + ["val"] * 1000 + ["test"] * 1000
     items = [Item(n, split, [sentence(10.5, 2.4, 9486) for _ in range(5)]) for n, split in enumerate(splits)]
     return _prepared(folder, "image", items, lambda _: {"features": RNG.random((1, 2048), np.float32)}, 9486)

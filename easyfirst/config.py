@@ -210,7 +210,7 @@ def _convert(name: str, value: Any) -> Any:
             raise unknown(f"value for {name}", value, ["true", "false"])
         return _BOOLEANS[text.lower()]
     if isinstance(default, str):
-        return _choice(name, text or ("none" if "none" in rules["choices"] else ""))
+        return _choice(name, text)
     try:
         amount = float(text)
     except ValueError:

@@ -88,7 +88,9 @@ def _images(folder: Path, world: _World, scale: int) -> Source:
     _dump(folder / "dataset_coco.json", {"dataset": "demo", "images": entries})
     np.savez(folder / "features.npz", ids=np.arange(len(entries)), features=np.stack(features))
     _, items = images.read_coco(folder, 0, tally := Tally())
-    return Source("image", "demo", items, images.stored_features(folder / "features.npz"), {"name": "external"}, tally)
+    return Source(
+        "image", "demo", items, images.stored_features(folder / "features.npz", items), {"name": "external"}, tally
+    )
 
 
 def _poses(folder: Path, world: _World, scale: int) -> Source:

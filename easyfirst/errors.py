@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -71,6 +72,8 @@ def held_signals() -> Iterator[list[int]]:
 
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     stop_on_signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # captions and WebVTT are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         sys.exit(main())
     except (UserError, OSError) as error:

@@ -50,7 +50,7 @@ class _Clip:
 
 
 class Extractor:
-    """Follows a recipe: `model` and `resize`, and for videos `rate` and optionally `detector`, `clip` and `words`.
+    """Follows a recipe: `model`, `resize`, `longest_side`, and for videos `rate`, `detector`, `clip` and `words`.
 
     Pictures go through one at a time, so a feature never depends on its neighbours in a batch.
     """
@@ -73,7 +73,10 @@ class Extractor:
         self.detector = [_pretrained(kind, recipe["detector"], device) for kind in kinds]
 
     def _encode(self, image: Any, size: int) -> Array:
-        image = image.resize((size, size), need("PIL.Image", "media").Resampling.BICUBIC) if size else image
+        if size:
+            image = image.resize((size, size))  # bicubic
+        elif max(image.size) > (longest := self.recipe["longest_side"]):
+            image = image.resize(tuple(max(1, round(side * longest / max(image.size))) for side in image.size))
         pixels = torch.from_numpy(np.array(image)).to(self.device).permute(2, 0, 1)[None] / 255
         return self.resnet(pixels).cpu().numpy()
 

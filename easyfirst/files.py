@@ -73,7 +73,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(read_text(path, MAX_YAML_BYTES).expandtabs(2), _Loader)
+        content = yaml.load(read_text(path, MAX_YAML_BYTES).replace("\xa0", " ").expandtabs(2), _Loader)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
@@ -118,7 +118,10 @@ def records(
 def _split_rows(text: str, separator: str, path: Path) -> list[tuple[int, Sequence[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
     try:
-        return [(reader.line_num, row) for row in reader]
+        rows: list[tuple[int, Sequence[str]]] = [(reader.line_num, row) for row in reader]
+        if separator == "\t" and any("\t" in cell and "\n" in cell for _, row in rows for cell in row):
+            raise csv.Error("two stray quotation marks have swallowed the rows between them")
+        return rows
     except csv.Error as error:
         if separator == "\t":  # tab-separated files often hold bare quotation marks
             return [(n, line.split("\t")) for n, line in enumerate(text.split("\n"), 1)]

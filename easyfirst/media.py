@@ -62,7 +62,7 @@ def read_frames(path: Path, rate: float) -> Iterator[Any]:
             while (given + 0.5) / rate < end or not given:
                 given += 1
                 yield _upright(shown)
-    except av.FFmpegError as error:
+    except (av.FFmpegError, OSError) as error:
         raise UserError(f"{path} is corrupt, truncated or not a video ({error.strerror}). Replace it.") from None
 
 

@@ -106,6 +106,9 @@ def run_jobs(
                     waiting.append(job)
                     retry_at[job.name] = time.monotonic() + 1
                     continue
+                if answer:  # a CUDA fault would fail every later job of this process
+                    worker.process.kill()
+                    worker.process.join()
                 unfinished.discard(job.name)
                 failed.update([job.name] if answer else [])
                 ended.append((job, answer))

@@ -14,10 +14,11 @@ import numpy as np
 from easyfirst.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import Array, locked, read_json, write_json
+from easyfirst.plans import FORMAT
 from easyfirst.readers.predictions import read_predictions
 from easyfirst.runs import Run
 from easyfirst.statistics import Effect, holm, replicates, verdict
-from easyfirst.tables import FORMAT, REGRESSION
+from easyfirst.tables import REGRESSION
 
 Record = dict[str, Any]
 
@@ -69,7 +70,7 @@ class Cell:
     seeds: list[int] = field(default_factory=list)
     values: Array = field(default_factory=lambda: np.zeros((0, 1)))
     reason: str = ""  # why a seed, or every seed, has no value
-    items: str = ""  # a digest of the items scored
+    items: str = ""  # what was scored, and when; cells compare only if this is equal
 
     @property
     def mean(self) -> float | None:
@@ -119,7 +120,8 @@ def _cell(line: Record, metric: str, plan: Record, records: dict[str, Record]) -
             else:
                 items = scores["items"].get(counts[1] + counts[3] if counts else metric)
                 found.append(replicates(scores["values"][metric], items, int(counts[2]) if counts else 0))
-                cell.items = scores["ids"]
+                when = [records[name]["settings"].get(key) for key in ("stage1_epochs", "epochs")]
+                cell.items = f"{scores['ids']} {when}" if metric.startswith("early_") else scores["ids"]
         if len(found) == len(names):
             cell.seeds.append(seed)
             rows.append(np.mean(found, 0))
@@ -245,7 +247,10 @@ class Table:
             comparison = self.comparisons.get((claim["row"], claim["against"], claim["metric"], None))
             if comparison is None:
                 cells = [line.cells[claim["metric"]] for line in self.row(claim["row"]) + self.row(claim["against"])]
-                reason = next((cell.reason for cell in cells if cell.reason), "the rows were scored on different items")
+                reason = next(
+                    (cell.reason for cell in cells if cell.reason),
+                    "the rows were scored on different items or at different steps",
+                )
                 found.append(Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}"))
                 continue
             outcome, advice = (

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from easyfirst import java
+from easyfirst.text import UNSPACED
 from easyfirst.validation import ngrams
 
 PROTOCOLS = ("coco", "mart", "vltint")
@@ -105,6 +106,10 @@ class Scorer:
         from pycocoevalcap.cider.cider import Cider
         from pycocoevalcap.rouge.rouge import Rouge
 
+        if len(re.findall(f"[{UNSPACED}]", "".join(flat))) > 0.2 * _letters(flat):  # else a sentence would be one word
+            flat, predictions = (
+                [re.sub(f"[{UNSPACED}]", r" \g<0> ", text) for text in part] for part in (flat, predictions)
+            )
         try:
             kept, guesses = tokenised(flat, protocol, True), tokenised(predictions, protocol, False)
         except java.JavaError as error:

@@ -1,45 +1,32 @@
-"""A table is data: this reads its YAML and lists the runs behind each line. docs/extending.md has the format."""
+"""A table is data: this reads and checks its YAML. docs/extending.md has the format."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from easyfirst import scoring
-from easyfirst.config import CONFIGS, Config, checked, load_config, locate
-from easyfirst.dataset import Dataset, is_prepared
+from easyfirst.config import CONFIGS, Config, checked, locate
 from easyfirst.errors import UserError, unknown
 from easyfirst.files import expecting, read_yaml
-from easyfirst.readers.words import find_norms
-from easyfirst.runs import run_name
 
-FORMAT = 1
 TABLES = CONFIGS / "tables"
+REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
+METRICS = [
+    *(name + tokens for tokens in ("", "_mart", "_vltint") for name in scoring.METRICS), "div2", "re4", "early_bleu1",
+    "early_bleu4", "hit20", "mean_rank", "pair_recall", "verb_recall", "noun_recall", "opposites",
+]  # fmt: skip
 _TABLE_KEYS = (
     "base", "title", "kind", "config", "set", "split", "metrics", "compare_on", "baseline", "rows", "claims", "note",
     "quotes", "paper_metrics", "sizes", "demo_sizes", "saving_at", "seeds", "first_seed", "figures",
 )  # fmt: skip
 _ROW_KEYS = (
-    "name",
-    "use",
-    "set",
-    "config",
-    "average",
-    "seeds",
-    "note",
-    "paper",
-    "paper_metrics",
-    "quoted",
+    "name", "use", "set", "config", "average", "seeds", "note", "paper", "paper_metrics", "paper_note", "quoted",
     "subsets_only",
-)
+)  # fmt: skip
 _CLAIM_KEYS = ("claim", "row", "against", "metric", "expect")
-REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
-METRICS = [
-    *(name + tokens for tokens in ("", "_mart", "_vltint") for name in scoring.METRICS), "div2", "re4", "early_bleu1",
-    "early_bleu4", "hit20", "mean_rank", "pair_recall", "verb_recall", "noun_recall", "opposites", *REGRESSION,
-]  # fmt: skip
+_LAYOUT = "`config`, a list of `metrics`, and `rows` that each have a `name`; docs/extending.md has an example"
 Spec = dict[str, Any]
 
 
@@ -52,57 +39,86 @@ def presets() -> dict[str, dict[str, Any]]:
     return read_yaml(CONFIGS / "presets" / "curricula.yaml")
 
 
-def _one_of(what: str, value: object, choices: Sequence[object], where: object) -> None:
-    if value not in choices:
-        raise UserError(f"{where}: {unknown(what, value, choices)}")
+def _one_of(what: str, values: Sequence[object], choices: Sequence[object], where: object) -> None:
+    for value in values:
+        if value not in choices:
+            raise UserError(f"{where}: {unknown(what, value, choices)}")
+
+
+def _used(names: str | Sequence[str], where: object) -> dict[str, Any]:
+    known, names = presets(), [names] if isinstance(names, str) else names
+    _one_of("curriculum", names, list(known), where)
+    return {key: value for name in names for key, value in known[name].items()}
+
+
+def _printed(row: Spec, spec: Spec) -> dict[int | None, dict[str, float]]:
+    """A row's quoted values by size and metric, so that they stay right in a table that inherits the row."""
+    if "paper" not in row:
+        return {}
+    sized = spec.get("sizes") and spec.get("kind") != "regression"
+    names, found = row.get("paper_metrics") or spec.get("paper_metrics") or spec["metrics"], {}
+    for size, values in zip(spec["sizes"], row["paper"], strict=False) if sized else [(None, row["paper"])]:
+        if len(values := values if isinstance(values, list) else [values]) != len(names):
+            raise ValueError(f"row {row['name']} has {len(values)} `paper` values for {len(names)} metrics")
+        found[size] = {name: float(value) for name, value in zip(names, values, strict=True) if value is not None}
+    return found
 
 
 def _read(path: Path, below: tuple[Path, ...] = ()) -> Spec:
     if path.resolve() in below:
         raise UserError(f"{path} is its own base. Give it another name or another base.")
-    spec = read_yaml(path)
-    with expecting(path, "`rows`, a list of mappings"):
-        for part in (spec, *spec.get("rows", ())):
+    own = read_yaml(path)
+    base = _read(locate(str(own["base"]), TABLES, path.parent), (*below, path.resolve())) if "base" in own else {}
+    with expecting(path, _LAYOUT):
+        for part in (own, *own.get("rows", ())):
             if "config" in part:
                 part["config"] = str(locate(part["config"], beside=path.parent if path.parent != TABLES else CONFIGS))
-    base = _read(locate(spec["base"], TABLES, path.parent), (*below, path.resolve())) if "base" in spec else {}
-    return base | spec
+        for row in own.get("rows", ()):
+            row["paper"] = _printed(row, base | own)
+    return base | own
+
+
+def _check(spec: Spec, where: object) -> None:
+    rows, claims, fitted = spec["rows"], spec["claims"], spec["kind"] == "regression"
+    for parts, keys in (([spec], _TABLE_KEYS), (rows, _ROW_KEYS), (claims, _CLAIM_KEYS)):
+        _one_of("key", [key for part in parts for key in part], keys, where)
+    _one_of("kind", [spec["kind"]], ("scores", "regression", "words"), where)
+    _one_of("split", [spec["split"]], ("val", "test"), where)
+    _one_of("figure", spec["figures"], ("curves", "sizes", "effects", "ramps", "paragraphs"), where)
+    _one_of("expectation", [claim["expect"] for claim in claims], ("higher", "lower"), where)
+    names = [row["name"] for row in rows]
+    _one_of("row", [spec["baseline"], *(claim[side] for claim in claims for side in ("row", "against"))], names, where)
+    metrics = METRICS + [name for name in spec["metrics"] if "/" in name]  # pairs of opposites
+    _one_of("metric", spec["metrics"], metrics, where)
+    _one_of("metric", [spec["compare_on"], *(c["metric"] for c in claims)], REGRESSION if fitted else metrics, where)
+    counts = [spec["seeds"], spec.get("saving_at", 1), *(row.get("seeds", 1) for row in rows)]
+    offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
+    if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
+        raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
+    if len(set(names)) < len(names):
+        raise ValueError("two rows have the same name")
+    if fitted and len(set(spec.get("sizes") or ())) < 2:
+        raise ValueError("a regression needs two or more `sizes`")
 
 
 def completed(spec: Spec, name: str, where: object) -> Spec:
-    """Check a table's description and fill in its defaults."""
-    with expecting(where, "`config`, `metrics`, and `rows` that each have a `name`; docs/extending.md has an example"):
-        rows = [row | {"name": str(row["name"])} for row in spec["rows"]]
-        names, _ = [row["name"] for row in rows], spec["config"]
-        defaults = {"title": name, "kind": "scores", "split": "test", "baseline": names[0], "claims": [], "figures": []}
-        spec = defaults | {"compare_on": (spec["metrics"] + [])[0]} | spec | {"rows": rows}
-        for part, keys in [
-            (spec, _TABLE_KEYS),
-            *((r, _ROW_KEYS) for r in rows),
-            *((c, _CLAIM_KEYS) for c in spec["claims"]),
-        ]:
-            for given in part:
-                _one_of("key", given, keys, where)
-        if len(set(names)) < len(names):
-            raise UserError(f"{where}: two rows have the same name.")
-        for metric in (
-            *spec["metrics"],
-            spec["compare_on"],
-            *(claim.get("metric", "cider") for claim in spec["claims"]),
-        ):
-            if "/" not in metric:  # a pair of opposites
-                _one_of("metric", metric, METRICS, where)
-        _one_of("kind", spec["kind"], ("scores", "regression", "words"), where)
-        _one_of("split", spec["split"], ("val", "test"), where)
-        _one_of("baseline row", spec["baseline"], names, where)
-        for figure in spec["figures"]:
-            _one_of("figure", figure, ("curves", "sizes", "effects", "ramps", "paragraphs"), where)
+    """A table's description, checked and with its defaults filled in."""
+    with expecting(where, _LAYOUT):
+        for key in ("metrics", "rows", "claims", "figures", "sizes", "demo_sizes"):
+            if not isinstance(spec.get(key) or [], list):
+                raise TypeError(f"`{key}` must be a list")
+        rows = [{"average": [{}], "paper": {}} | row | {"name": str(row["name"])} for row in spec["rows"]]
+        for row in rows:
+            row["set"] = _used(row.get("use", []), where) | checked(row.get("set", {}), where)
+            row["average"] = [checked(values, where) for values in row["average"]]
+        compare_on = "saving" if spec.get("kind") == "regression" else spec["metrics"][0]
+        spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
+        spec |= {"title": str(spec.get("title", name)), "baseline": str(spec.get("baseline", rows[0]["name"]))}
+        spec |= {"rows": rows, "set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
         defaults = {"against": spec["baseline"], "metric": spec["compare_on"], "expect": "higher"}
-        spec["claims"] = [defaults | claim | {"claim": str(claim["claim"])} for claim in spec["claims"]]
-        for claim in spec["claims"]:
-            _one_of("expectation", claim["expect"], ("higher", "lower"), where)
-            for side in ("row", "against"):
-                _one_of("row", claim[side], names, where)
+        claims = [defaults | claim | {"claim": claim["claim"]} for claim in spec.get("claims") or ()]
+        spec |= {"claims": [{k: str(v) for k, v in c.items()} for c in claims], "figures": spec.get("figures") or []}
+        _check(spec, where)
     return spec | {"name": name}
 
 
@@ -111,152 +127,40 @@ def load(name: str) -> Spec:
     return completed(_read(path), path.stem, path)
 
 
+def _controls(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each control differs from its curriculum in the order alone, or in the noise's schedule."""
+    difficulty, controls = values.get("difficulty", "none"), {}
+    if difficulty not in ("none", "random", "self_paced") and not values.get("reverse"):
+        controls[f"{name}, reversed"] = values | {"selection": "hard", "reverse": True}
+    if difficulty not in ("none", "random"):
+        controls[f"{name}, random order"] = values | {"selection": "hard", "reverse": False, "difficulty": "random"}
+    elif values.get("noise") == "ramp":
+        controls[f"{name}, fixed noise"] = values | {"noise": "fixed"}
+    return controls
+
+
 def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str]) -> Spec:
-    """The table that asks whether these curricula help: each beside vanilla and its random and reversed controls."""
-    defaults, own = Config(), {k: v for k, v in config.plain().items() if v != config.vanilla().plain()[k]}
+    """The table that asks whether these curricula help: each beside vanilla and its controls."""
     choice = ("difficulty", "level", "selection", "reverse", "pacing", "noise", "dropout_ramp")
-    plain = {name: getattr(defaults, name) for name in choice}
-    tried = {name: _overrides({"use": name.split("+")}, "--compare") for name in chosen}
-    if not tried:
-        tried = (
-            {"as configured": own}
-            if any(name in own for name in choice)
-            else {"concreteness": presets()["concreteness"]}
-        )
-    controls: dict[str, dict[str, Any]] = {}
+    plain = {name: getattr(Config, name) for name in choice}
+    own = {name: getattr(config, name) for name in choice}
+    tried = {"as configured": own} if not chosen and own != plain else {}
+    for name in chosen or ([] if tried else ["concreteness"]):
+        tried[name] = plain | _used(name.split("+"), "--compare")
+    rows = {"vanilla": plain} | tried
     for name, values in tried.items():
-        level = {"level": values.get("level", "word")}
-        if values.get("difficulty", "none") not in ("none", "random", "self_paced") and not values.get("reverse"):
-            controls[f"{name}, reversed"] = values | {"reverse": True, "selection": "hard"}
-        if values.get("difficulty", "none") not in ("none", "random"):
-            controls["random" + ", by sentence" * (level["level"] == "sentence")] = level | {"difficulty": "random"}
-        elif values.get("noise") == "ramp":
-            controls[f"{name}, fixed noise"] = values | {"noise": "fixed"}
-    rows: dict[str, dict[str, Any]] = (
-        {"vanilla": {}} | tried | {name: values for name, values in controls.items() if values not in tried.values()}
-    )
+        rows |= {label: control for label, control in _controls(name, values).items() if control not in rows.values()}
     metrics = {
         "image": ["cider", "bleu4", "meteor", "rouge_l"],
         "pose": ["bleu4", "cider", *["pair_recall"] * config.recall, *["hit20", "mean_rank"] * config.retrieval],
         "video": ["cider_mart", "bleu4_mart", "meteor_mart", "rouge_l_mart", "div2", "re4"],
-    }[kind]
+    }
     spec = {
         "title": f"Does a curriculum help {Path(config_file).stem}?",
         "config": config_file,
-        "metrics": metrics,
-        "rows": [{"name": name, "set": plain | values} for name, values in rows.items()],
+        "metrics": metrics[kind],
+        "rows": [{"name": name, "set": values} for name, values in rows.items()],
         "figures": ["effects", "curves"],
         "claims": [{"claim": f"{name} beats vanilla", "row": name} for name in rows if name != "vanilla"],
     }
     return completed(spec, f"compare_{Path(config_file).stem}", "--compare")
-
-
-def _overrides(row: Mapping[str, Any], where: str) -> dict[str, Any]:
-    known, values, used = presets(), dict[str, Any](), row.get("use", [])
-    for name in [used] if isinstance(used, str) else used:
-        _one_of("curriculum", name, list(known), where)
-        values |= known[name]
-    return values | checked(row.get("set", {}), where)
-
-
-def base_config(spec: Spec, overrides: Mapping[str, Any], demo: bool) -> Config:
-    return load_config(spec["config"], checked(spec.get("set", {}), spec["name"]) | dict(overrides), demo)
-
-
-@dataclass
-class Plan:
-    """A table with its runs named. `stored` is all that rebuilding it needs besides those runs' scores."""
-
-    folder: Path
-    stored: dict[str, Any]
-    configs: dict[str, Config] = field(default_factory=dict)
-
-
-def plan(
-    spec: Spec,
-    results: Path,
-    overrides: Mapping[str, Any],
-    seeds: int | None,
-    demo: bool,
-    open_data: Callable[[str], Dataset],
-) -> Plan:
-    """`overrides` apply to every row, except where the row sets the same key."""
-    dataset = open_data(base_config(spec, overrides, demo).data)
-    split = spec["split"] if dataset.existing([spec["split"]]) else "val"
-    if not dataset.existing([split]):
-        raise UserError(f"{dataset.folder} has no validation split, and a table needs one. Give it more items.")
-    quoting = spec.get("quotes") == dataset.description["source"]
-    notes = [
-        "Demo data: generated scenes and tiny models. These numbers say nothing about the papers." * dataset.demo,
-        spec.get("note", ""),
-        dataset.description["note"],
-        "The validation split both picks the checkpoints and is reported." * (split == "val"),
-        f"Settings changed for all rows: {', '.join(changed)}." if (changed := _changed(overrides)) else "",
-    ]
-    kept = ("name", "title", "kind", "metrics", "compare_on", "baseline", "claims", "figures")
-    stored: Spec = {name: spec[name] for name in kept} | {
-        "format": FORMAT,
-        "split": split,
-        "data": "demo" if dataset.demo else dataset.name,
-        "lines": [],
-        "problems": {},
-        "notes": [note for note in notes if note],
-        "saving_at": None if dataset.demo else spec.get("saving_at"),
-    }
-    result = Plan(results / stored["data"], stored)
-    for at, size in enumerate(spec.get("demo_sizes" if dataset.demo else "sizes") or spec.get("sizes") or [None]):
-        for row in spec["rows"]:
-            if (row.get("subsets_only") and size == 0) or (row.get("quoted") and not quoting):
-                continue
-            size_shown = size if size != 0 else dataset.description["items"]["train"]
-            line = {
-                "row": row["name"],
-                "size": size_shown,
-                "note": row.get("note", ""),
-                "runs": [],
-                "paper": {},
-                "reason": "",
-            }
-            stored["lines"].append(line)
-            if quoting and "paper" in row:
-                values = row["paper"][at] if size is not None and spec["kind"] == "scores" else row["paper"]
-                names = row.get("paper_metrics") or spec.get("paper_metrics") or spec["metrics"]
-                quoted = zip(names, values if isinstance(values, list) else [values], strict=True)
-                line["paper"] = {name: value for name, value in quoted if value is not None}
-            if row.get("quoted"):
-                line["reason"] = "quoted, not rerun"
-                continue
-            where = f"{spec['name']}, row {row['name']}"
-            values = checked(spec.get("set", {}), where) | dict(overrides) | _overrides(row, where)
-            values |= {"splits": [split], "out": ""} | ({} if size is None else {"subset": size})
-            variants = [
-                load_config(row.get("config", spec["config"]), values | extra, demo)
-                for extra in row.get("average", [{}])
-            ]
-            if reason := _obstacle(variants[0]):
-                line["reason"] = reason
-                continue
-            first = variants[0].seed + spec.get("first_seed", 0)
-            for seed in range(
-                first, first + (seeds or (1 if dataset.demo else row.get("seeds") or spec.get("seeds", 3)))
-            ):
-                named = {run_name(c, open_data(c.data)): c for c in (replace(v, seed=seed) for v in variants)}
-                result.configs |= named
-                line["runs"].append(list(named))
-    return result
-
-
-def _changed(overrides: Mapping[str, Any]) -> list[str]:
-    places = ("data", "out", "runs", "device", "threads", "splits", "checkpoint_seconds", "norms")
-    return [f"{name}={value}" for name, value in overrides.items() if name not in places]
-
-
-def _obstacle(config: Config) -> str:
-    if not is_prepared(Path(config.data)):
-        return f"there is no prepared dataset at {config.data}"
-    try:
-        if config.difficulty == "norms":
-            find_norms(config.norms)
-    except UserError as error:
-        return str(error).rstrip(".")
-    return ""

@@ -7,13 +7,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a token for each character
+
 
 @functools.cache
 def _pattern(punctuation: bool) -> re.Pattern[str]:
     marks = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M")
-    unspaced = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a token for each character
-    letter = rf"(?:[^\W_{unspaced}]|[{marks}])"
-    words = rf"[{unspaced}]|n't\b|'(?:s|re|ve|ll|d|m)\b|{letter}+(?=n't\b)|{letter}+(?:-{letter}+)*"
+    letter = rf"(?:[^\W_{UNSPACED}]|[{marks}])"
+    words = rf"[{UNSPACED}]|n't\b|'(?:s|re|ve|ll|d|m)\b|{letter}+(?=n't\b)|{letter}+(?:-{letter}+)*"
     return re.compile(words + (r"|[^\w\s]" if punctuation else ""))
 
 

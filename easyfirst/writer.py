@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import shutil
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -69,6 +70,7 @@ class Source:
     encoder: dict[str, Any]
     tally: Tally = field(default_factory=Tally)
     parallel: bool = False  # `load` can be pickled, and is slow enough to be worth a process for each core
+    inputs: str = ""  # options that shape what `load` gives; preparing resumes only under the same ones
     note: str = ""  # shown under every table made from this dataset
     finish: Callable[[Path, list[str]], None] | None = None  # adds files, given the folder and the word list
 
@@ -219,16 +221,25 @@ def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video
     return arrays
 
 
+def _checksum(loaded: dict[str, Any] | Exception) -> int | None:
+    return None if isinstance(loaded, Exception) else zlib.crc32(loaded["features"].tobytes())
+
+
+def _unchanged(source: Source, items: list[Item], probe: list[int] | None) -> bool:
+    """Whether the first item stored still loads the same, as it would not if the features had been made again."""
+    return probe is not None and _checksum(_attempt(source.load, items[probe[0]])) == probe[1]
+
+
 def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: bool) -> dict[str, Any]:
     """Append every item's arrays, noting progress every few seconds. Returns that progress."""
-    recipe = digest(source.kind, source.encoder, [digest(repr(item)) for item in items])
+    recipe = digest(source.kind, source.encoder, source.inputs, [digest(repr(item)) for item in items])
     state = read_json(folder / "progress.json") if (folder / "progress.json").exists() else {}
-    if state.get("recipe") == recipe:
+    if state.get("recipe") == recipe and _unchanged(source, items, state["probe"]):
         say(f"Resuming after {state['done']} of {len(items)} items.")
     else:
         for file in [*folder.glob("*.np[yz]"), *folder.glob("*.json")]:
             file.unlink()
-        state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}, "absent": {}}
+        state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}, "absent": {}, "probe": None}
     columns, tally, saved = _Columns(folder, state["layout"]), Tally(state["tally"]), time.monotonic()
 
     def save() -> None:
@@ -254,6 +265,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
                     ) from None
                 tally.add("unreadable items left out", error)
             else:
+                state["probe"] = state["probe"] or [state["done"], _checksum(loaded)]
                 for note in loaded.get("notes", ()):
                     tally.add(note, item.id)
                 for name, rows in arrays.items():

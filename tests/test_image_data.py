@@ -85,7 +85,25 @@ def test_preparing_resumes_after_a_bad_item_and_appears_only_when_whole(tmp_path
     assert counted(write_dataset(source(load), tmp_path / "skipped", skip_bad=True)) == {"unreadable items left out": 1}
     broken.clear(), loaded.clear()
     resumed = write_dataset(source(load), tmp_path / "out")
-    assert loaded == [4, 5] and resumed.fingerprint == write_dataset(source(load), tmp_path / "whole").fingerprint
+    assert loaded == [0, 4, 5] and resumed.fingerprint == write_dataset(source(load), tmp_path / "whole").fingerprint
+
+
+def test_features_that_were_made_again_restart_the_preparation(tmp_path):
+    with pytest.raises(UserError, match="NaN"):
+        write_dataset(
+            source(lambda item: {"features": np.full((1, 3), np.nan if item.id == 4 else 1)}), tmp_path / "out"
+        )
+    dataset = write_dataset(source(lambda item: {"features": np.full((1, 3), 2)}), tmp_path / "out")
+    assert (dataset.arrays["features"] == 2).all()
+
+
+def test_features_keyed_by_file_name_are_not_mistaken_for_ids(tmp_path, prepare):
+    (tmp_path / "m.csv").write_text("id,file,caption\n" + "".join(f"{n},{n + 1:04d}.jpg,a dog\n" for n in range(6)))
+    np.savez("f.npz", ids=[f"{n:04d}.jpg" for n in range(1, 7)], features=np.arange(1.0, 7)[:, None])
+    assert prepare("manifest", "m.csv", "--features=f.npz").arrays["features"][:, 0].tolist() == [1, 2, 3, 4, 5, 6]
+    np.savez("f.npz", ids=[f"{n:04d}" for n in range(7)], features=np.ones((7, 1)))
+    with pytest.raises(UserError, match="fit both"):
+        prepare("manifest", "m.csv", "--features=f.npz")
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

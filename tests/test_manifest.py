@@ -47,6 +47,11 @@ def test_a_split_is_seeded_when_none_is_given_whatever_the_order(tmp_path, prepa
     assert found[0] == found[1] and len(found[0]) == 2 and counted(dataset)["items whose file is missing left out"] == 1
 
 
+def test_stray_quotation_marks_in_a_tsv_swallow_nothing(tmp_path, prepare):
+    (tmp_path / "m.tsv").write_text('id\tfile\tcaption\n0\t0.npy\t"open\n1\t1.npy\tplain\n2\t2.npy\tof 12"\n')
+    assert [r["captions"] for r in records(prepare("manifest", "m.tsv")).values()] == [['"open'], ["plain"], ['of 12"']]
+
+
 def test_a_videos_rows_are_its_events(tmp_path, prepare):
     (tmp_path / "m.csv").write_text(
         "id;file;start;end;caption\nv;video.npy;0;2,5;He runs.\nv;video.npy;0:05;0:09.5;He jumps.\n"

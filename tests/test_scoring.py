@@ -87,6 +87,7 @@ def test_scores_that_would_be_a_misleading_zero_are_missing(no_java):
         russian = (["собака бежит", "кот спит"], [["собака бежит"], ["кот спит"]])
         assert "drops" in scorer(*russian, "mart").missing["bleu4"]
         assert scorer(*russian, "vltint").values["rouge_l"] == 100
+        assert scorer(["狗 在 跑", "猫 在 睡"], [["狗在跑"], ["猫在睡"]], "vltint").values["rouge_l"] == 100
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -28,9 +28,11 @@ def table_file(path, demo_data, rows=ROWS, **settings):
         "data": str(demo_data / "activitynet"),
         "model": "vanilla",
         "subset": 32,
-        "epochs": 8,
+        "epochs": 5,
+        "batch_size": 4,
+        "lr": 0.02,
         "width": 16,
-        "validate_steps": 4,
+        "validate_steps": 10,
     }
     path.write_text(
         yaml.safe_dump(
@@ -114,7 +116,7 @@ def test_tables_rebuild_from_stored_scores_alone_and_a_sweep_can_reuse_them(unbr
     assert csvs() == csvs(folder)
     listed = run("sweep.py", *arguments, "--reuse", "--list", "--seeds=3").stdout
     assert (
-        len(re.findall(r"seed2021.* 16 steps", listed)) == 3
+        len(re.findall(r"seed2021.* 40 steps", listed)) == 3
         and "3 runs to do" in listed
         and not list(Path().glob("runs/*/*/*.pt"))
     )
@@ -206,9 +208,11 @@ def test_one_question_gets_its_controls():
     def rows(*chosen, config="flickr8k_vanilla"):
         return [row["name"] for row in tables.comparison(config, load_config(config), "image", chosen)["rows"]]
 
-    assert rows() == ["vanilla", "concreteness", "concreteness, reversed", "random"]
+    assert rows() == ["vanilla", "concreteness", "concreteness, reversed", "concreteness, random order"]
     assert rows("noise+dropout") == ["vanilla", "noise+dropout", "noise+dropout, fixed noise"]
-    assert rows(config="coco_norms") == ["vanilla", "as configured", "as configured, reversed", "random"]
+    assert rows(config="coco_norms")[1:3] == ["as configured", "as configured, reversed"]
+    _, tried, _, control = tables.comparison("own_images", Config(), "image", ["norms+root+dropout"])["rows"]
+    assert control["set"] == tried["set"] | {"difficulty": "random"}
 
 
 @pytest.mark.skipif(

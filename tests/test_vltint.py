@@ -121,6 +121,13 @@ def test_environment_alone_trains_every_weight():
     assert all(weight.grad is not None for weight in model.parameters())
 
 
+def test_videos_without_anyone_need_no_people_arrays():
+    model, (scenes, *text) = small_vltint(), collate(random_videos())
+    scenes["people"], scenes["people_per_row"] = scenes["people"][:0], 0 * scenes["people_per_row"]
+    without = {name: x for name, x in scenes.items() if not name.startswith("people")}
+    torch.testing.assert_close(model.score(without, *text), model.score(scenes, *text))
+
+
 def test_mish_replaces_every_relu_and_gelu():
     kinds = {type(module) for module in small_vltint(mish=True).modules()}
     assert torch.nn.Mish in kinds and not kinds & {torch.nn.ReLU, torch.nn.GELU}

@@ -18,7 +18,7 @@ rows:
   - {name: Transformer-XL, config: activitynet_xl, paper: [15.09, 30.18, 21.67, 10.39, 75.96, 8.54], paper_metrics: *mart, note: *inputs}
   - {name: Transformer-XLRG, config: activitynet_xlrg, paper: [14.77, null, 20.40, 10.17, null, 8.85], paper_metrics: *mart, note: *inputs}
   - {name: MART, config: activitynet_mart, paper: [15.68, 30.32, 23.42, 10.33, 75.71, 5.18], paper_metrics: *mart, note: *inputs}
-  - {name: PDVC, quoted: true, paper: [15.93, null, 23.42, 11.80, null, null], paper_metrics: *mart, note: The paper prints MART's CIDEr here.}
+  - {name: PDVC, quoted: true, paper: [15.93, null, 23.42, 11.80, null, null], paper_metrics: *mart, paper_note: The paper prints MART's CIDEr here.}
   - {name: VLTinT, paper: [18.16, 36.86, 33.07, 14.93, 77.72, 4.87]}
   - {name: CLearViD, use: [noise, dropout, mish], paper: [18.18, 37.37, 34.41, 15.22, 78.50, 4.53]}
 claims:

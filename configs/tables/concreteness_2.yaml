@@ -8,9 +8,9 @@ figures: [sizes, curves]
 rows:
   - {name: Vanilla, paper: [21.51, 23.13, 24.75, 25.83, 28.04]}
   - {name: Human norms, use: norms, paper: [22.66, 24.10, 24.88, 26.03, 29.41],
-     note: "At 32,000 images the paper prints 26.03 here and 26.30 in Table VI; only 26.30 gives its Table III."}
+     paper_note: "At 32,000 images the paper prints 26.03 here and 26.30 in Table VI; only 26.30 gives its Table III."}
   - {name: Concreteness, use: concreteness, paper: [22.08, 23.66, 25.34, 26.89, 28.78],
-     note: "The paper's Tables II and VI disagree on this row at every subset size."}
+     paper_note: "The paper's Tables II and VI disagree on this row at every subset size."}
   - {name: "Word soft loss, self", use: word_soft_loss, paper: [21.68, 23.66, 24.81, 25.97, 27.87]}
   - {name: "Word soft loss, held", use: word_soft_loss, set: {teacher: held}, subsets_only: true, paper: [21.38, 23.38, 25.41, 26.39]}
   - {name: "Word soft loss, whole", use: word_soft_loss, set: {teacher: whole}, subsets_only: true, paper: [21.25, 23.19, 25.05, 26.61]}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,15 @@ def assign_splits(groups: list[Any], seed: int, val: int, test: int) -> dict[Any
     return {ordered[i]: "val" if n < val else "test" if n < val + test else "train" for n, i in enumerate(order)}
 
 
+def item_id(value: object) -> str | int:
+    """An id as it was before a spreadsheet or a data frame made 12 into 12.0."""
+    if isinstance(value, str):
+        return re.sub(r"^(\d+)\.0$", r"\1", value.strip())
+    if not isinstance(value, int | float) or not float(value).is_integer():
+        raise ValueError(f"{value!r} is not an id")
+    return int(value)
+
+
 def bare(name: object) -> str:
     """An id without an image suffix or leading zeros, so that 42, "000042" and "42.jpg" all match."""
     text = str(name).strip()
@@ -48,9 +57,9 @@ def read_karpathy(path: Path) -> tuple[str, list[Item]]:
     with expecting(path, "Karpathy's JSON: `images`, each with `filename`, `split` and `sentences`"):
         return content.get("dataset", "karpathy"), [
             Item(
-                image.get("cocoid", image["filename"]),
+                item_id(image.get("cocoid", image["filename"])),
                 split_name(image["split"], f"{path}, image {image['filename']}"),
-                [sentence["raw"].strip() for sentence in image["sentences"]],
+                [(sentence["raw"] or "").strip() for sentence in image["sentences"]],
                 Path(image["filename"]),
                 tokens=[" ".join(sentence["tokens"]).lower() for sentence in image["sentences"]],
             )
@@ -61,10 +70,10 @@ def read_karpathy(path: Path) -> tuple[str, list[Item]]:
 def _read_coco_file(path: Path, tally: Tally) -> list[Item]:
     content = read_json(path)
     with expecting(path, "COCO's `images` (id, file_name) and `annotations` (image_id, caption)"):
-        items = [Item(image["id"], "train", [], Path(image["file_name"])) for image in content["images"]]
+        items = [Item(item_id(image["id"]), "train", [], Path(image["file_name"])) for image in content["images"]]
         by_id = {bare(item.id): item for item in items}
         for entry in content["annotations"]:
-            if item := by_id.get(bare(entry["image_id"])):
+            if item := by_id.get(bare(item_id(entry["image_id"]))):
                 item.captions.append((entry["caption"] or "").strip())
             else:
                 tally.add("captions of unlisted images left out", entry["image_id"])
@@ -101,7 +110,12 @@ def _flickr_captions(path: Path) -> dict[str, list[str]]:
         return captions
     for n, line in enumerate(lines, 1):
         if match := numbered.fullmatch(line):
-            captions[match[1]].append((match[2] or "").strip())
+            text = (match[2] or "").strip()
+            if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', text):  # as a spreadsheet saves it
+                text = quoted[1].replace('""', '"').strip()
+            if "\t" in text or "\t" in match[1]:
+                raise UserError(f"{path}, line {n}: expected just two columns, `name.jpg#0` and a caption.")
+            captions[match[1]].append(text)
         elif line.strip():
             raise UserError(f"{path}, line {n}: expected `name.jpg#0`, a tab and a caption.")
     return captions
@@ -144,25 +158,38 @@ def one_vector(array: Array, where: object) -> Array:
     return array.reshape(1, -1)
 
 
-def stored_features(path: Path) -> Loader:
-    """Look items up, by id or file name, in an .npz of `ids` and `features` or a folder of <id>.npy."""
+def _match(items: list[Item], ids: list[str], path: Path) -> dict[str | int, int]:
+    """Each item's place among the ids. All items are looked up alike: by id, or else by file name."""
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+        raise UserError(f"{path} has features for {repeated[0]!r} twice. Keep one.")
+    matches: list[dict[str | int, int]] = []
+    for spelling in (str, bare):
+        if len(index := {spelling(name): n for n, name in enumerate(ids)}) == len(ids):
+            by_id = {item.id: spelling(item.id) for item in items}
+            by_file = {item.id: spelling(item.file.name) for item in items if item.file}
+            pair = [{i: index[key] for i, key in keys.items() if key in index} for keys in (by_id, by_file)]
+            best = max(map(len, matches), default=0)
+            if len(pair[0]) == len(pair[1]) > best and pair[0] != pair[1]:
+                raise UserError(
+                    f"the ids of {path} fit both the items' ids and their file names, differently. Rename one."
+                )
+            matches += pair
+    return max(matches, key=len)
+
+
+def stored_features(path: Path, items: list[Item]) -> Loader:
+    """From an .npz of `ids` and `features`, or a folder of <id>.npy."""
     if path.is_dir():
         ids, values = [file.stem for file in sorted(path.glob("*.npy"))], None
     else:
         arrays = read_arrays(path, "ids", "features")
         ids, values = arrays["ids"].astype(str).ravel().tolist(), arrays["features"]
         if values.dtype.kind not in "fiu" or values.shape[:1] != (len(ids),):
-            raise UserError(
-                f"{path} has {len(ids)} ids, but its features have shape {values.shape}, of {values.dtype}."
-            )
-    index: dict[str, int] = {}
-    for n, name in enumerate(ids):
-        if index.setdefault(bare(name), n) != n:
-            raise UserError(f"{path} has features for {name!r} twice. Keep one.")
+            raise UserError(f"{path} has {len(ids)} ids, but features of shape {values.shape} and type {values.dtype}.")
+    places = _match(items, ids, path)
 
     def load(item: Item) -> dict[str, Any]:
-        n = index.get(bare(item.id), index.get(bare(item.file.name), -1) if item.file else -1)
-        if n < 0:
+        if (n := places.get(item.id)) is None:
             raise Skip("without features")
         array = read_array(path / f"{ids[n]}.npy") if values is None else values[n]
         return {"features": one_vector(array, f"{ids[n]} in {path}")}

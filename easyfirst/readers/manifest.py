@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 from easyfirst.errors import UserError
 from easyfirst.files import column_name, expecting, find, parse_json, read_array, read_table, read_text
-from easyfirst.readers.images import IMAGE_SUFFIXES, assign_splits, one_vector, split_name
+from easyfirst.readers.images import IMAGE_SUFFIXES, assign_splits, item_id, one_vector, split_name
 from easyfirst.readers.subtitles import seconds
 from easyfirst.readers.video_features import as_rows, row_spans
 from easyfirst.readers.videos import tidy_events
@@ -50,6 +51,8 @@ def _captions(row: dict[str, Any]) -> list[str]:
 
 
 def _time(value: object) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", str(value)):
+        raise ValueError(f"the comma in {value!r} could mark decimals or thousands; write a point or nothing")
     try:
         time = seconds(str(value))
     except ValueError:
@@ -70,7 +73,7 @@ def _item(row: dict[str, Any], folder: Path, where: str) -> Item:
         split = split_name(given["split"], where) if "split" in given else ""
         path = folder / file.strip().replace("\\", "/")
         return Item(
-            name if type(name) is int else str(name).strip(),
+            item_id(name),
             split,
             captions,
             path,

@@ -64,7 +64,10 @@ def read_yoga(folder: Path, poses: Path | None, fps: float | None, by_clip: bool
     """One clip for each spoken line that names a body part. NAME.vtt, NAME.en.vtt or NAME.srt goes with NAME.npy."""
     if not fps:
         raise UserError("pose files carry no frame rate. Give the videos' rate with --fps.")
-    arrays = {file.stem: file for file in sorted((poses or folder).rglob("*")) if file.suffix.lower() == ".npy"}
+    arrays: dict[str, Path] = {}
+    for file in sorted((poses or folder).rglob("*")):
+        if file.suffix.lower() == ".npy" and arrays.setdefault(file.stem, file) != file:
+            raise UserError(f"{arrays[file.stem]} and {file} have one name. Give each video a name of its own.")
     subtitles = [file for end in (".vtt", ".srt") for file in sorted(folder.rglob("*")) if file.suffix.lower() == end]
     if not subtitles:
         raise UserError(f"{folder} has no .vtt or .srt file.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from easyfirst.errors import UserError
 from easyfirst.files import expecting, read_json
-from easyfirst.readers.images import bare
+from easyfirst.readers.images import bare, item_id
 from easyfirst.readers.video_features import aliases
 
 
@@ -18,10 +18,6 @@ def _text(value: object) -> str:
     return value
 
 
-def _id(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
 def read_predictions(path: Path) -> tuple[dict[str, list[str]], bool]:
     """Each id's sentences, and whether they are a video's."""
     content, found = read_json(path), dict[str, list[str]]()
@@ -29,10 +25,10 @@ def read_predictions(path: Path) -> tuple[dict[str, list[str]], bool]:
         if isinstance(content, dict) and "annotations" not in content:
             for name, value in content.get("results", content).items():
                 events = [{"sentence": value}] if isinstance(value, str) else value
-                found[_id(name)] = [_text(event["sentence"]) for event in events]
+                found[str(item_id(name))] = [_text(event["sentence"]) for event in events]
             return found, any(not isinstance(value, str) for value in content.values())
         for entry in content["annotations"] if isinstance(content, dict) else content:
-            if (name := _id(entry["image_id"])) in found:
+            if (name := str(item_id(entry["image_id"]))) in found:
                 raise UserError(f"{path} has two captions for image {name}. Keep one.")
             found[name] = [_text(entry["caption"])]
     return found, False
@@ -56,7 +52,7 @@ def read_references(paths: Sequence[Path]) -> dict[str, list[str]]:
     references: dict[str, list[str]] = {}
     for path in paths:
         with expecting(path, "COCO captions, ActivityNet annotations, or an object from id to paragraph"):
-            pairs = [(_id(name), _text(text)) for name, text in _reference_pairs(read_json(path))]
+            pairs = [(str(item_id(name)), _text(text)) for name, text in _reference_pairs(read_json(path))]
         known = set(references)
         for name, text in pairs:
             references.setdefault(next((alias for alias in aliases(name) if alias in known), name), []).append(text)

@@ -87,7 +87,9 @@ def _source(name: str, items: list[Item], folder: Path, features: Path | None, n
     if durations:  # the one video that the released programs keep without an entry
         durations.setdefault("_0CqozZun3U", (294.227, 0))
     load, layout = feature_loader(features or folder, durations, round_up=name == "youcook2")
-    return Source("video", name, items, load, {"name": "external", "features": layout}, tally, layout != "COOT", note)
+    return Source(
+        "video", name, items, load, {"name": "external", "features": layout}, tally, layout != "COOT", note=note
+    )
 
 
 def read_activitynet(folder: Path, features: Path | None) -> Source:

@@ -59,6 +59,8 @@ def read_norms(path: str | Path) -> dict[str, float]:
             rating = math.nan
         if not math.isfinite(rating):
             raise UserError(f"{path}, line {line}: the rating {text!r} is not a number.")
+        if word in ("total", "sum") and len(norms) > 1 and rating > 1.5 * max(norms.values()):
+            raise UserError(f"{path}, line {line}: this looks like a total, not a rating. Delete the row.")
         if norms.setdefault(word, rating) != rating:
             raise UserError(f"{path}, line {line}: {word!r} has a second, different rating. Keep one.")
     if blank:
