@@ -235,7 +235,8 @@ class Trainer:
         bar = tqdm(total=self.steps, initial=progress.step, unit="step", disable=quiet or None, leave=False)
         with bar, held_signals() as signals:
             while progress.step < self.steps and not 0 < config.patience <= progress.stale:
-                until = min(self.steps, *((progress.step // n + 1) * n for n in (LOG_STEPS, every)))
+                periods = (LOG_STEPS, self.curriculum.steps_per_epoch, every)
+                until = min(self.steps, *((progress.step // n + 1) * n for n in periods))
                 self.advance(until, signals)
                 if progress.step == until:
                     self.log_losses()

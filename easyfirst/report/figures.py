@@ -86,7 +86,7 @@ def _ramps(figure: Any, table: Table) -> bool:
         figure.subplots(1, 2), (dropout, noise), ("dropout rate", "noise deviation"), strict=True
     ):
         axes.plot(epochs, values, marker=".", color="#1b6ca8")
-        axes.set(xlabel="epoch", ylabel=name)
+        axes.set(xlabel="epoch", ylabel=name, ylim=(0, None))
     return True
 
 
