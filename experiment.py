@@ -1,4 +1,4 @@
-"""From a config to its model, its curriculum and its decoded splits.
+"""From a config to its model and its curriculum, and the samples that show them at work.
 
 This is the one place that knows models and curricula by name. It joins the files that stand
 alone (models.py, curricula.py, concreteness.py) to the plumbing in easyfirst/.
@@ -176,10 +176,8 @@ def _start_word_table(model: models.Captioner, vocabulary: Vocabulary, path: Pat
     if not vectors:
         raise UserError(f"{path} has a vector for no word of the vocabulary.")
     say(f"{path} has vectors for {len(vectors)} of {len(vocabulary)} tokens; the others start at random.")
-    with torch.no_grad():
-        table.weight.normal_(std=0.4)[vocabulary.encode(vectors)] = torch.from_numpy(
-            np.stack([*vectors.values()])
-        ).float()
+    weights = table.weight.data.normal_(std=0.4)
+    weights[vocabulary.encode(vectors)] = torch.from_numpy(np.stack([*vectors.values()])).float()
 
 
 def _cached(config: Config, dataset: Dataset, recipe: list[Any], compute: Callable[[], Array]) -> Array:
@@ -230,9 +228,11 @@ def _difficulty(learner: Learner, examples: Examples) -> Array | None:
         return None
     per_token = True
     if config.difficulty == "loss" and teacher:
-        recipe, everything = ["losses", run_name(teacher, examples.dataset)], np.arange(len(examples.lengths))
         losses = _cached(
-            config, examples.dataset, recipe, lambda: Learner.token_losses(*_teacher(teacher, examples), everything)
+            config,
+            examples.dataset,
+            ["losses", run_name(teacher, examples.dataset)],
+            lambda: Learner.token_losses(*_teacher(teacher, examples), np.arange(len(examples.lengths))),
         )
         tokens = -losses if config.reverse else losses
         per_token = config.selection == "soft" and config.soft_sentences == "per_token"
@@ -242,7 +242,9 @@ def _difficulty(learner: Learner, examples: Examples) -> Array | None:
 
 
 def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curriculum:
-    config, noise = learner.config, None
+    config, noise, dropout = learner.config, None, None
+    if config.dropout_ramp:
+        dropout = partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak)
     if config.noise != "none":
         relative = config.noise_units == "deviation" and not config.standardise
         deviation = config.noise_max * (examples.dataset.moments(examples.items)[2] if relative else 1)
@@ -261,9 +263,7 @@ def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curricul
         double_batch=config.double_batch,
         plateau=config.plateau,
         noise=noise,
-        dropout=partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak)
-        if config.dropout_ramp
-        else None,
+        dropout=dropout,
         seed=config.seed,
     )
 
@@ -289,8 +289,7 @@ def samples(learner: Learner, dataset: Dataset) -> dict[str, Any]:
         found["weights"] = with_words(spread, weights / (weights.max() or 1))
     if config.difficulty == "concreteness":
         scores = word_scores(learner, examples)
-        ranked = [
-            (tokens[i], round(scores[i], 2)) for i in np.argsort(-scores, kind="stable") if not np.isnan(scores[i])
-        ]
+        order = np.argsort(-scores, kind="stable")
+        ranked = [(tokens[i], round(scores[i], 2)) for i in order if not np.isnan(scores[i])]
         found["concreteness"] = {"most": ranked[:20], "least": ranked[::-1][:20]}
     return found

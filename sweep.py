@@ -22,7 +22,7 @@ import torch
 import experiment
 import prepare_data
 import train
-from easyfirst import java, language, metrics, report, results, scoring, slurm, sources, tables
+from easyfirst import java, language, metrics, records, report, results, scoring, slurm, sources, tables
 from easyfirst.config import Config, checked, load_config, parse_overrides
 from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.download import download
@@ -80,7 +80,7 @@ def list_jobs(plans: Sequence[Plan], reuse: bool) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
     for plan in plans:
         for name, config in plan.configs.items():
-            stored = results.read_stored(plan.folder / "scores" / f"{name}.json") if reuse else {}
+            stored = records.read_stored(plan.folder / "scores" / f"{name}.json") if reuse else {}
             if plan.stored["split"] not in stored.get("splits", {}):
                 splits = {*config.splits, *(jobs[name].config.splits if name in jobs else ())}
                 jobs[name] = Job(name, replace(config, splits=tuple(sorted(splits))))
@@ -155,7 +155,7 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
         elif splits:
             statistics = metrics.score_run(_run(job), dataset, splits, scorer)
             for folder in {plan.folder for plan in plans if job.name in plan.configs}:
-                results.store_scores(
+                records.store_scores(
                     folder, job.name, _run(job), dataset, {split: statistics[split] for split in splits}
                 )
 

@@ -167,9 +167,8 @@ class Trainer:
         config, progress, started = self.config, self.progress, time.monotonic()
         epochs = progress.step / self.curriculum.steps_per_epoch
         self.kept.model.eval()
-        scores, counts = validator(
-            [tokenise(" ".join(sentences)) for sentences in self.kept.describe(self.val, beam=1)]
-        )
+        described = self.kept.describe(self.val, beam=1)
+        scores, counts = validator([tokenise(" ".join(sentences)) for sentences in described])
         self.note(sentences=progress.sentences, val=scores)
         if epochs <= config.stage1 or not progress.early:
             progress.early = counts.tolist()
@@ -183,18 +182,15 @@ class Trainer:
         progress.validation_seconds += time.monotonic() - started
 
     def save(self) -> None:
-        save_checkpoint(
-            self.run.last,
-            self.learner.checkpoint()
-            | {
-                "progress": asdict(self.progress),
-                "switch": self.curriculum.switch,
-                "optimiser": self.optimiser.state_dict(),
-                "average": self.average and self.average.model.state_dict(),
-                "random": torch.get_rng_state(),
-                "cuda_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
-            },
-        )
+        state = {
+            "progress": asdict(self.progress),
+            "switch": self.curriculum.switch,
+            "optimiser": self.optimiser.state_dict(),
+            "average": self.average and self.average.model.state_dict(),
+            "random": torch.get_rng_state(),
+            "cuda_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+        }
+        save_checkpoint(self.run.last, self.learner.checkpoint() | state)
 
     def restore(self) -> None:
         saved = load_checkpoint(self.run.last)
@@ -207,29 +203,32 @@ class Trainer:
         if self.device.type == "cuda" and saved["cuda_random"] is not None:
             torch.cuda.set_rng_state(saved["cuda_random"], self.device)
 
-    def fit(self, quiet: bool = False) -> None:
-        config, dataset = self.config, self.examples.dataset
+    def begin(self) -> None:
+        """Go back to the last checkpoint and the log as it then was, or start both."""
         if self.run.last.exists():
             self.restore()
-        progress, every = self.progress, config.validate_steps or self.curriculum.steps_per_epoch
-        self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in progress.log))
-        if not self.run.last.exists():
-            cut = int((dataset.arrays["lengths"][self.examples.captions] > config.max_words).sum())
+        self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
+        if not self.progress.log:
+            words = self.examples.dataset.arrays["lengths"][self.examples.captions]
             self.note(
                 items=len(self.examples.items),
-                training_sentences=len(self.examples.lengths),
-                sentences_cut=cut,
+                training_sentences=len(words),
+                sentences_cut=int((words > self.config.max_words).sum()),
                 vocabulary=len(self.learner.vocabulary),
-                parameters=sum(p.numel() for p in self.model.parameters()),
+                parameters=sum(weight.numel() for weight in self.model.parameters()),
                 stage1_steps=self.curriculum.switch,
                 **self.curriculum.describe(),
             )
             self.save()
+
+    def fit(self, quiet: bool = False) -> None:
+        self.begin()
+        config, progress, dataset = self.config, self.progress, self.examples.dataset
         if not quiet:
-            say(
-                ", ".join(f"{name} {value:.10g}" for name, value in (progress.log[0] | {"step": progress.step}).items())
-            )
+            setup = progress.log[0] | {"step": progress.step}
+            say(", ".join(f"{name} {round(value, 3)}" for name, value in setup.items()))
         validator = Validator([[tokenise(text) for text in dataset.references(item)] for item in self.val.items])
+        every = config.validate_steps or self.curriculum.steps_per_epoch
 
         saved = clock = time.monotonic()
         bar = tqdm(total=self.steps, initial=progress.step, unit="step", disable=quiet or None, leave=False)

@@ -1,4 +1,4 @@
-"""A results folder: the scores that it stores, and the tables and verdicts that follow from them."""
+"""The tables and verdicts that follow from a results folder's plans and scores."""
 
 from __future__ import annotations
 
@@ -7,60 +7,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from easyfirst.dataset import Dataset
 from easyfirst.errors import UserError
-from easyfirst.files import Array, locked, read_json, write_json
-from easyfirst.plans import FORMAT
-from easyfirst.readers.predictions import read_predictions
-from easyfirst.runs import Run
+from easyfirst.files import Array, read_json
+from easyfirst.records import Record, read_stored
 from easyfirst.statistics import Effect, holm, replicates, verdict
 from easyfirst.tables import REGRESSION
-
-Record = dict[str, Any]
-
-
-def read_stored(path: Path) -> Record:
-    """A stored score or table file, or nothing if it does not exist."""
-    content = read_json(path) if path.exists() else {}
-    if content and content.get("format") != FORMAT:
-        raise UserError(
-            f"{path} has format {content.get('format')}, and this easyfirst reads format {FORMAT}. Update it."
-        )
-    return content
-
-
-def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics: Record) -> None:
-    """Keep what the tables need of a run. Samples quote the dataset's captions, so they go in a folder of their own."""
-    training, samples, path = read_json(run.trained), read_json(run.samples), folder / "scores" / f"{name}.json"
-    log = training["log"]
-    record = {
-        "format": FORMAT,
-        "settings": read_json(run.folder / "identity.json"),
-        "setup": log[0],
-        "concreteness": samples.pop("concreteness", None),
-        "curve": [
-            [e["step"], *(round(e["val"][m], 3) for m in ("bleu1", "bleu4", "cider"))] for e in log if "val" in e
-        ],
-        "ramps": list({e["epoch"]: [e["epoch"], e["noise"], e["dropout"]] for e in log if "loss" in e}.values()),
-    } | {
-        fact: training[fact] for fact in ("step", "best_step", "sentences", "seconds", "versions", "commit", "hardware")
-    }
-    if dataset.kind == "video":
-        split = next(iter(statistics))
-        predictions, _ = read_predictions(run.predictions(split))
-        items = {
-            str(dataset.record(item)["id"]): item for item in dataset.split(split)[:: max(1, len(predictions) // 4)][:4]
-        }
-        samples["paragraphs"] = {
-            key: [dataset.references(i)[0], " ".join(predictions[key])] for key, i in items.items()
-        }
-    with locked(folder / ".lock"):
-        write_json(path, record | {"splits": read_stored(path).get("splits", {}) | statistics}, None)
-        write_json(folder / "samples" / f"{name}.json", samples, None)
 
 
 @dataclass
@@ -94,7 +48,7 @@ class Line:
 @dataclass
 class Comparison:
     effect: Effect
-    p_holm: float = math.nan
+    p_holm: float
 
 
 @dataclass
@@ -130,7 +84,7 @@ def _cell(line: Record, metric: str, plan: Record, records: dict[str, Record]) -
 
 
 def _paired(cells: Sequence[Cell]) -> tuple[list[int], list[Array]]:
-    """The seeds that all these cells have, and each cell's values for them. None if their test items differ."""
+    """The seeds that all these cells have, and each cell's values for them. No seeds, if they do not compare."""
     seeds = sorted(set.intersection(*(set(cell.seeds) for cell in cells))) if len({c.items for c in cells}) == 1 else []
     return seeds, [cell.values[[cell.seeds.index(seed) for seed in seeds]] for cell in cells]
 
@@ -147,7 +101,7 @@ def regression(sizes: Sequence[int], scores: Array, vanilla: Array, at: float) -
     return np.stack([a, b, a * x.std() / np.maximum(scores.std(0), 1e-12), *savings])
 
 
-def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: float | None) -> Line:
+def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: float) -> Line:
     """The fit to the mean over seeds. Each seed's value is a jackknife pseudo-value, centred on that fit."""
     cells, sizes = [line.cells[metric] for line in own + baseline], [line.size or 1 for line in own]
     seeds, values = _paired(cells)
@@ -158,7 +112,7 @@ def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: flo
 
         def fit(subset: Array) -> Array:
             mean = subset.mean(0)
-            return regression(sizes, mean[: len(own)], mean[len(own) :], at or sizes[len(sizes) // 2])
+            return regression(sizes, mean[: len(own)], mean[len(own) :], at)
 
         without = np.stack([fit(np.delete(stacked, i, 0) if n > 1 else stacked) for i in range(n)])
         pseudo = fit(stacked) + (n - 1) * (without.mean(0) - without)
@@ -178,31 +132,19 @@ class Table:
         names = {name for line in plan["lines"] for seed in line["runs"] for name in seed}
         self.records = {name: read_stored(folder / "scores" / f"{name}.json") for name in sorted(names)}
         fitted = plan["kind"] == "regression"
-        wanted = plan["metrics"] + (
-            [] if fitted else [plan["compare_on"], *(claim["metric"] for claim in plan["claims"])]
-        )
-        self.measured = [
-            Line(
-                e["row"],
-                e["size"],
-                e["note"],
-                e["paper"],
-                e["runs"],
-                {m: _cell(e, m, plan, self.records) for m in set(wanted)},
-            )
-            for e in plan["lines"]
-        ]
+        compared = [] if fitted else [plan["compare_on"], *(claim["metric"] for claim in plan["claims"])]
+        self.measured: list[Line] = []  # as planned; a regression's `lines` are fits to these
+        for entry in plan["lines"]:
+            cells = {metric: _cell(entry, metric, plan, self.records) for metric in {*plan["metrics"], *compared}}
+            self.measured.append(Line(entry["row"], entry["size"], entry["note"], entry["paper"], entry["runs"], cells))
         self.lines, self.metrics, self.notes = self.measured, plan["metrics"], list(plan["notes"])
         if fitted:
-            rows = {line.row: self.row(line.row) for line in self.lines}
-            at = plan["saving_at"] or (sizes := rows[plan["baseline"]])[len(sizes) // 2].size
-            self.lines = [
-                _regression_line(own, rows[plan["baseline"]], plan["metrics"][0], at) for own in rows.values()
-            ]
+            rows, metric = {line.row: self.row(line.row) for line in self.lines}, plan["metrics"][0]
+            baseline = rows[plan["baseline"]]
+            at = plan["saving_at"] or baseline[len(baseline) // 2].size or 1
+            self.lines = [_regression_line(own, baseline, metric, at) for own in rows.values()]
             self.metrics = REGRESSION
-            self.notes.append(
-                f"Fits of {plan['metrics'][0]} = a ln(items) + b. Savings are percentages of {at:,} items."
-            )
+            self.notes.append(f"Fits of {metric} = a ln(items) + b. Savings are percentages of {at:,} items.")
         scored = [r["splits"][plan["split"]] for r in self.records.values() if plan["split"] in r.get("splits", {})]
         if absent := max((scores["references_without_prediction"] for scores in scored), default=0):
             self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
@@ -230,42 +172,34 @@ class Table:
         baseline, metric = self.plan["baseline"], self.plan["compare_on"]
         tests = [(line.row, baseline, metric, line.size) for line in self.lines if line.row != baseline]
         tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
-        self.comparisons = {
-            test: Comparison(effect) for test in dict.fromkeys(tests) if (effect := self._effect(*test))
-        }
-        for comparison, p in zip(
-            self.comparisons.values(), holm([c.effect.p for c in self.comparisons.values()]), strict=True
-        ):
-            comparison.p_holm = p
+        effects = {test: effect for test in dict.fromkeys(tests) if (effect := self._effect(*test))}
+        adjusted = holm([effect.p for effect in effects.values()])
+        self.comparisons = {test: Comparison(effects[test], p) for test, p in zip(effects, adjusted, strict=True)}
 
     def difference(self, line: Line) -> Comparison | None:
         return self.comparisons.get((line.row, self.plan["baseline"], self.plan["compare_on"], line.size))
 
-    def verdicts(self) -> list[Verdict]:
-        found = []
-        for claim in self.plan["claims"]:
-            comparison = self.comparisons.get((claim["row"], claim["against"], claim["metric"], None))
-            if comparison is None:
-                cells = [line.cells[claim["metric"]] for line in self.row(claim["row"]) + self.row(claim["against"])]
-                reason = next(
-                    (cell.reason for cell in cells if cell.reason),
-                    "the rows were scored on different items or at different steps",
-                )
-                found.append(Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}"))
-                continue
-            outcome, advice = (
-                verdict(comparison.effect, comparison.p_holm, 1 if claim["expect"] == "higher" else -1),
-                "",
+    def _verdict(self, claim: Record) -> Verdict:
+        comparison = self.comparisons.get((claim["row"], claim["against"], claim["metric"], None))
+        if comparison is None:
+            reasons = (
+                line.cells[claim["metric"]].reason for line in self.row(claim["row"]) + self.row(claim["against"])
             )
-            if comparison.effect.n < 2:
-                advice = "one seed shows no variation: run 3 or more, which also estimates how many it takes"
-            elif outcome == "inconclusive":
-                seeds = comparison.effect.seeds_needed(len(self.comparisons))
-                advice = f"about {seeds} seeds would settle an effect of this size" if seeds else (
-                    "1,000 seeds would not settle an effect of this size on this test set"
-                )  # fmt: skip
-            found.append(Verdict(self.name, claim, outcome, comparison, advice))
-        return found
+            reason = next(filter(None, reasons), "the rows were scored on different items or at different steps")
+            return Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}")
+        outcome = verdict(comparison.effect, comparison.p_holm, 1 if claim["expect"] == "higher" else -1)
+        if comparison.effect.n < 2:
+            advice = "one seed shows no variation: run 3 or more, which also estimates how many it takes"
+        elif outcome != "inconclusive":
+            advice = ""
+        elif seeds := comparison.effect.seeds_needed(len(self.comparisons)):
+            advice = f"about {seeds} seeds would settle an effect of this size"
+        else:
+            advice = "1,000 seeds would not settle an effect of this size on this test set"
+        return Verdict(self.name, claim, outcome, comparison, advice)
+
+    def verdicts(self) -> list[Verdict]:
+        return [self._verdict(claim) for claim in self.plan["claims"]]
 
 
 def load_tables(folder: Path) -> list[Table]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import multiprocessing
-import os
 import shutil
 import time
 import zlib
@@ -13,17 +12,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from easyfirst.columns import PROGRESS, Columns
 from easyfirst.dataset import FORMAT, SPLITS, Dataset, is_prepared
 from easyfirst.errors import UserError, say
 from easyfirst.files import Array, digest, file_digest, locked, read_json, write_json
 from easyfirst.text import tokenise
 
-HEADER = 128  # bytes left at the start of each .npy for its header, which needs the final shape
 MAX_CAPTION = 10_000  # characters
 
 
@@ -137,63 +136,6 @@ def _loaded(source: Source, items: Sequence[Item], jobs: int) -> Iterator[dict[s
         yield from (future.result() for future in waiting)
 
 
-class _Columns:
-    """Arrays that grow on disk. `layout` holds each one's type and shape, which is all that resuming needs."""
-
-    def __init__(self, folder: Path, layout: dict[str, dict[str, Any]]) -> None:
-        self.folder, self.layout = folder, layout
-        self.files: dict[str, IO[bytes]] = {}
-        for name, column in layout.items():
-            self.files[name] = (folder / f"{name}.npy").open("r+b")
-            self.files[name].truncate(HEADER + int(np.prod(column["shape"])) * np.dtype(column["descr"]).itemsize)
-            self.files[name].seek(0, os.SEEK_END)
-
-    def checked(self, arrays: dict[str, Array], item: Item) -> dict[str, Array]:
-        for name, rows in arrays.items():
-            count, *width = self.layout[name]["shape"] if name in self.layout else [0]
-            if count and len(rows) and width != list(rows.shape[1:]):
-                raise UserError(f"the {name} of {item.id!r} are {rows.shape[1]} wide, but earlier ones are {width[0]}.")
-        return arrays
-
-    def append(self, name: str, rows: Array) -> None:
-        if name not in self.layout:
-            self.layout[name] = {"descr": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
-            self.files[name] = (self.folder / f"{name}.npy").open("wb")
-            self.files[name].write(bytes(HEADER))
-        column = self.layout[name]
-        if rows.dtype.itemsize > np.dtype(column["descr"]).itemsize:  # half-precision files, then a full one
-            self._widen(name, rows.dtype)
-        if not column["shape"][0]:  # the first item may have had no people, and so no width
-            column["shape"] = [0, *rows.shape[1:]]
-        self.files[name].write(rows.astype(column["descr"], copy=False).tobytes())
-        column["shape"][0] += len(rows)
-
-    def _widen(self, name: str, dtype: np.dtype[Any]) -> None:
-        path, column = self.folder / f"{name}.npy", self.layout[name]
-        (self.folder / "progress.json").unlink(missing_ok=True)
-        self.files[name].close()
-        with path.open("rb") as old:
-            path.unlink()
-            self.files[name] = path.open("wb")
-            self.files[name].write(old.read(HEADER))
-            while block := old.read(1 << 24):
-                self.files[name].write(np.frombuffer(block, column["descr"]).astype(dtype).tobytes())
-        column["descr"] = dtype.str
-
-    def sync(self) -> None:
-        for file in self.files.values():
-            file.flush()
-            os.fsync(file.fileno())
-
-    def close(self) -> None:
-        for name, file in self.files.items():
-            with file:
-                header = {**self.layout[name], "shape": tuple(self.layout[name]["shape"]), "fortran_order": False}
-                file.seek(0)
-                np.lib.format.write_array_header_1_0(file, header)
-                assert file.tell() == HEADER
-
-
 def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video: bool) -> dict[str, Array]:
     def ids(tokens: Sequence[str]) -> list[int]:
         return [words.setdefault(token, len(words)) for token in tokens]
@@ -233,18 +175,18 @@ def _unchanged(source: Source, items: list[Item], probe: list[int] | None) -> bo
 def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: bool) -> dict[str, Any]:
     """Append every item's arrays, noting progress every few seconds. Returns that progress."""
     recipe = digest(source.kind, source.encoder, source.inputs, [digest(repr(item)) for item in items])
-    state = read_json(folder / "progress.json") if (folder / "progress.json").exists() else {}
+    state = read_json(folder / PROGRESS) if (folder / PROGRESS).exists() else {}
     if state.get("recipe") == recipe and _unchanged(source, items, state["probe"]):
         say(f"Resuming after {state['done']} of {len(items)} items.")
     else:
         for file in [*folder.glob("*.np[yz]"), *folder.glob("*.json")]:
             file.unlink()
         state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}, "absent": {}, "probe": None}
-    columns, tally, saved = _Columns(folder, state["layout"]), Tally(state["tally"]), time.monotonic()
+    columns, tally, saved = Columns(folder, state["layout"]), Tally(state["tally"]), time.monotonic()
 
     def save() -> None:
         columns.sync()
-        write_json(folder / "progress.json", state, None)
+        write_json(folder / PROGRESS, state, None)
 
     todo = items[state["done"] :]
     bar = tqdm(todo, "preparing", len(items), initial=state["done"], unit="item", disable=None, leave=False)
@@ -254,7 +196,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
             try:
                 if isinstance(loaded, Exception):
                     raise loaded
-                arrays = columns.checked(_as_columns(item, loaded, state["words"], source.kind == "video"), item)
+                arrays = columns.checked(_as_columns(item, loaded, state["words"], source.kind == "video"), item.id)
             except Skip as reason:
                 tally.add(f"items {reason} left out", item.id)
             except UserError as error:
@@ -283,63 +225,65 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     return state
 
 
+def _check_destination(out: Path, overwrite: bool) -> None:
+    if not is_prepared(out):
+        if out.is_file() or any(out.glob("*")):
+            raise UserError(f"{out} exists and is not a prepared dataset. Choose another --out.")
+    elif not overwrite:
+        raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
+    elif others := [file.name for file in out.iterdir() if file.suffix not in (".npy", ".npz", ".json")]:
+        raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
+
+
+def _describe(folder: Path, source: Source, items: list[Item], state: dict[str, Any]) -> dict[str, Any]:
+    """Write the files that follow the arrays, and return the dataset's description."""
+    names = sorted(name for name in state["layout"] if not name.endswith(".counts"))
+    tally = Tally(source.tally.entries | state["tally"])
+    split = np.load(folder / "split.npy") if names else np.zeros(0)
+    sizes = {name: int((split == i).sum()) for i, name in enumerate(SPLITS)}
+    if empty := [name for name in SPLITS if not sizes[name] and name in {"train", *(item.split for item in items)}]:
+        shutil.rmtree(folder)
+        message = f"no {empty[0]} item is left. Check the ids, splits and features."
+        raise UserError("\n".join([message, *tally.lines()]))
+    if "people" in names and not state["layout"]["people"]["shape"][0]:
+        tally.add("modality left out because no video has any of it", "people")
+        names = [name for name in names if not name.startswith("people")]
+    write_json(folder / "words.json", list(state["words"]), None)
+    if source.finish:
+        source.finish(folder, list(state["words"]))
+    if state["absent"]:
+        write_json(folder / "absent.json", state["absent"], None)
+    captions = np.load(folder / "lengths.counts.npy")
+    content = [*sorted(folder.glob("*.npy")), folder / "words.json", *folder.glob("absent.json")]
+    return {
+        "format": FORMAT,
+        "kind": source.kind,
+        "source": source.name,
+        "note": source.note,
+        "encoder": source.encoder,
+        "arrays": names,
+        "fingerprint": digest([file_digest(file) for file in content]),
+        "report": tally.entries,
+        "items": sizes,
+        "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
+    }
+
+
 def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = False, overwrite: bool = False) -> Dataset:
     out = out.resolve()
-    if is_prepared(out) and not overwrite:
-        raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
-    if out.exists() and not is_prepared(out) and (out.is_file() or any(out.iterdir())):
-        raise UserError(f"{out} exists and is not a prepared dataset. Choose another --out.")
-    if out.exists() and (
-        others := [f.name for f in out.iterdir() if f.is_dir() or f.suffix not in (".npy", ".npz", ".json")]
-    ):
-        raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
+    _check_destination(out, overwrite)
     sentences = {name: [len(item.captions) for item in source.items if item.split == name] for name in SPLITS}
     listed = {name: [len(counts), sum(counts)] for name, counts in sentences.items()}
-    items, folder = _check_items(source), out.with_name(f".{out.name}.partial")
+    items, folder, old = _check_items(source), out.with_name(f".{out.name}.partial"), out.with_name(f".{out.name}.old")
     with locked(folder / ".lock"):
         state = _fill(folder, source, items, jobs, skip_bad)
-        names = sorted(name for name in state["layout"] if not name.endswith(".counts"))
-        tally = Tally(source.tally.entries | state["tally"])
-        split = np.load(folder / "split.npy") if names else np.zeros(0)
-        sizes = {name: int((split == i).sum()) for i, name in enumerate(SPLITS)}
-        if empty := [name for name in SPLITS if not sizes[name] and name in {"train", *(i.split for i in items)}]:
-            shutil.rmtree(folder)
-            raise UserError(
-                "\n".join([f"no {empty[0]} item is left. Check the ids, splits and features.", *tally.lines()])
-            )
-        if "people" in names and not state["layout"]["people"]["shape"][0]:
-            tally.add("modality left out because no video has any of it", "people")
-            names = [name for name in names if not name.startswith("people")]
-        captions = np.load(folder / "lengths.counts.npy")
-        write_json(folder / "words.json", list(state["words"]), None)
-        if source.finish:
-            source.finish(folder, list(state["words"]))
-        if state["absent"]:
-            write_json(folder / "absent.json", state["absent"], None)
-        files = [*sorted(folder.glob("*.npy")), folder / "words.json", *folder.glob("absent.json")]
-        write_json(
-            folder / "dataset.json",
-            {
-                "format": FORMAT,
-                "kind": source.kind,
-                "source": source.name,
-                "note": source.note,
-                "encoder": source.encoder,
-                "items": sizes,
-                "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
-                "listed": listed,
-                "report": tally.entries,
-                "arrays": names,
-                "fingerprint": digest([file_digest(file) for file in files]),
-            },
-        )
-        old = out.with_name(f".{out.name}.old")
+        write_json(folder / "dataset.json", _describe(folder, source, items, state) | {"listed": listed})
         shutil.rmtree(old, ignore_errors=True)
         if out.exists():
             out.rename(old)
         folder.rename(out)
         shutil.rmtree(old, ignore_errors=True)
-        for name in ("progress.json", ".lock"):
+        for name in (PROGRESS, ".lock"):
             (out / name).unlink()
     return Dataset(out)
 
