@@ -61,7 +61,7 @@ def check(t: Trainer, precisions: list[str], steps: int) -> tuple[bool, list[str
     return difference < 1e-3 and not waited, [
         f"{difference:.0e}",
         str(waited),
-        *(f"{1000 * s:.4g}" for s in (*times, decoding)),
+        *(f"{1000 * s:.1f}" for s in (*times, decoding)),
     ]
 
 

@@ -1,6 +1,6 @@
 """How time and memory grow with the data. Memory is the peak of private pages, so mapped files aside. Linux only.
 
-python benchmarks/scale.py [--images 4000] [--concreteness 113287]
+python benchmarks/scale.py [--images 2000] [--concreteness 113287]
 """
 
 from __future__ import annotations
@@ -41,7 +41,8 @@ def write_raw(folder: Path, images: int) -> None:
 
 
 def prepare(folder: Path) -> None:
-    prepare_data.main(["coco", f"--source={folder}", f"--features={folder}/features", f"--out={folder}/prepared"])
+    places = [f"--source={folder}", f"--features={folder}/features", f"--out={folder}/prepared"]
+    prepare_data.main(["coco", *places, "--overwrite"])
 
 
 def one_epoch(folder: Path) -> None:
@@ -79,15 +80,15 @@ def measure(work: Callable[[], None]) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--images", type=int, default=4000, help="the smaller dataset; the other is ten times that")
+    parser.add_argument("--images", type=int, default=2000, help="the smaller dataset; the other is ten times that")
     parser.add_argument("--concreteness", type=int, default=113_287, help="scenes to score words on; 0 skips this")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, "small"), Path(scratch, "large")]
         for folder, images in zip(folders, (args.images, 10 * args.images), strict=True):
             write_raw(folder, images)
-        for work in (prepare, one_epoch):
-            (t1, m1), (t10, m10) = (measure(partial(work, folder)) for folder in folders)
+        for work, tries in ((prepare, 3), (one_epoch, 1)):  # preparing is short, so its best time is taken
+            (t1, m1), (t10, m10) = (min(measure(partial(work, folder)) for _ in range(tries)) for folder in folders)
             print(f"{work.__name__}: {t1:.1f} to {t10:.1f} s ({t10 / t1:.1f}x); {m1:.0f} to {m10:.0f} MB")
     if args.concreteness:
         taken, memory = measure(partial(score_words, args.concreteness))

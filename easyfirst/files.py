@@ -11,7 +11,7 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -41,17 +41,19 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def parse_json(text: str, where: object) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def parse_json(text: str, where: object, convert: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """`convert` replaces each object as soon as it is read, so that a large file never stands in memory as objects."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> Any:
         result = dict(pairs)
         if len(result) < len(pairs):
             repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
             raise UserError(f"{where}: the key {repeated!r} appears twice in one object. Keep one.")
-        return result
+        return convert(result) if convert else result
 
     try:
         return json.loads(text, object_pairs_hook=without_repeats, strict=False)
-    except ValueError as error:
+    except json.JSONDecodeError as error:
         raise UserError(f"{where} is not valid JSON: {error}.") from None
     except RecursionError:
         raise UserError(f"{where} is nested hundreds of levels deep, far beyond any format read here.") from None
@@ -142,12 +144,12 @@ def read_table(path: Path, *needed: Sequence[str]) -> list[tuple[int, dict[str, 
 def read_array(path: Path) -> Array:
     """A .npy of numbers. Pickled objects are refused."""
     try:
-        array = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError, zipfile.BadZipFile):
+        array = np.load(path)
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
         array = None
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
         raise UserError(f"{path} is damaged, or is not a plain array of numbers. Save it again with numpy.save.")
-    return np.array(array)
+    return array
 
 
 def read_arrays(path: Path, *names: str) -> Mapping[str, Array]:

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from easyfirst.errors import UserError, unknown
-from easyfirst.files import Array, expecting, find, read_array, read_arrays, read_json, read_table, read_text
+from easyfirst.files import (
+    Array,
+    expecting,
+    find,
+    parse_json,
+    read_array,
+    read_arrays,
+    read_json,
+    read_table,
+    read_text,
+)
 from easyfirst.writer import Item, Loader, Skip, Tally
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
@@ -53,18 +63,22 @@ def bare(name: object) -> str:
 
 
 def read_karpathy(path: Path) -> tuple[str, list[Item]]:
-    content = read_json(path)
+    def as_item(image: dict[str, Any]) -> Item | dict[str, Any]:
+        if "sentences" not in image:
+            return image
+        return Item(
+            item_id(image.get("cocoid", image["filename"])),
+            split_name(image["split"], f"{path}, image {image['filename']}"),
+            [(sentence["raw"] or "").strip() for sentence in image["sentences"]],
+            Path(image["filename"]),
+            tokens=[" ".join(sentence["tokens"]).lower() for sentence in image["sentences"]],
+        )
+
     with expecting(path, "Karpathy's JSON: `images`, each with `filename`, `split` and `sentences`"):
-        return content.get("dataset", "karpathy"), [
-            Item(
-                item_id(image.get("cocoid", image["filename"])),
-                split_name(image["split"], f"{path}, image {image['filename']}"),
-                [(sentence["raw"] or "").strip() for sentence in image["sentences"]],
-                Path(image["filename"]),
-                tokens=[" ".join(sentence["tokens"]).lower() for sentence in image["sentences"]],
-            )
-            for image in content["images"]
-        ]
+        content = parse_json(read_text(path), path, as_item)
+        if not all(isinstance(image, Item) for image in content["images"]):
+            raise KeyError("sentences")
+        return content.get("dataset", "karpathy"), content["images"]
 
 
 def _read_coco_file(path: Path, tally: Tally) -> list[Item]:
