@@ -91,6 +91,8 @@ def grid(table: Table) -> Grid:
             [*row, "/".join(map(str, seeds)), effect_text(table.difference(line), on), p_text(table.difference(line))]
         )
     method = f"Mean ± deviation over n seeds, on the {table.plan['split']} split."
+    if len({len(line.cells[table.metrics[0]].seeds) for line in table.lines} - {0}) > 1:
+        method += " A difference uses only the seeds that both rows have."
     quoted = ["Values in parentheses are quoted from the paper."] * any(line.paper for line in table.lines)
     return Grid(
         [

@@ -1,0 +1,48 @@
+"""Does a trained video model use its features? Score its test split with each video given another's.
+
+python benchmarks/swap.py RUN [RUN ...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+
+import numpy as np
+from pycocoevalcap.cider.cider import Cider
+
+from easyfirst.dataset import Dataset
+from easyfirst.runs import Run
+from easyfirst.scoring import tokenised
+from experiment import Learner
+
+
+def cider(learner: Learner, dataset: Dataset, shift: int) -> float:
+    """`mart` CIDEr when each test video has the environment of the one `shift` places on, stretched to its length."""
+    items, swapped = dataset.split("test"), Dataset(dataset.folder)
+    swapped.arrays["features"] = np.array(dataset.arrays["features"])
+    for item, other in zip(items, np.roll(items, -shift), strict=True):
+        own, theirs = swapped.rows("features", item), dataset.rows("features", other)
+        own[:] = theirs[np.arange(len(own)) * len(theirs) // len(own)]
+    paragraphs = learner.describe(learner.examples(learner.features(swapped), items), beam=1)
+    predictions = {
+        item: tokenised([" ".join(text)], "mart", False) for item, text in zip(items, paragraphs, strict=True)
+    }
+    references = {item: tokenised(dataset.references(item), "mart", True) for item in items}
+    return 100 * Cider().compute_score(references, predictions)[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("runs", nargs="+", type=Run)
+    for run in parser.parse_args().runs:
+        learner, dataset = Learner.load(run, "auto"), Dataset(run.config().data)
+        own, *swapped = (cider(learner, dataset, shift) for shift in range(6))
+        print(f"{run.folder}: {own:.1f}; swapped five ways {np.mean(swapped):.1f} ± {np.std(swapped, ddof=1):.1f}")
+
+
+if __name__ == "__main__":
+    main()
