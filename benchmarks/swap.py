@@ -40,8 +40,8 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", type=Run)
     for run in parser.parse_args().runs:
         learner, dataset = Learner.load(run, "auto"), Dataset(run.config().data)
-        own, *swapped = (cider(learner, dataset, shift) for shift in range(6))
-        print(f"{run.folder}: {own:.1f}; swapped five ways {np.mean(swapped):.1f} ± {np.std(swapped, ddof=1):.1f}")
+        own, *swapped = (cider(learner, dataset, shift) for shift in (0, *range(-5, 0), *range(1, 6)))
+        print(f"{run.folder}: {own:.1f}; swapped ten ways: mean {np.mean(swapped):.1f}, highest {max(swapped):.1f}")
 
 
 if __name__ == "__main__":

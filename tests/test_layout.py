@@ -61,7 +61,7 @@ def test_format_1_datasets_and_runs_open(name):
 
 @pytest.mark.parametrize(
     "folder",
-    [STORED / "results", *sorted(path.parent for path in ROOT.glob("results/*/plans") if path.parent.name != "demo")],
+    [STORED / "results", *(ROOT / "results" / name for name in ("flickr8k", "charades", "mocap"))],
     ids=lambda path: path.name,
 )
 def test_stored_results_rebuild_their_tables(folder, monkeypatch):
