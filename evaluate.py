@@ -92,7 +92,7 @@ def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> No
     for split in todo:
         predictions, scores = _predictions(learner, learner.examples(features, dataset.split(split))), Scores()
         write_json(run.predictions(split), predictions, None)
-        if not len(dataset.split("test")):  # then validation is what gets reported
+        if not dataset.existing(["test"]):  # then validation is what gets reported
             write_json(run.predictions("test"), predictions, None)
         if learner.config.retrieval:
             _retrieval(learner, features, split, scores)
@@ -108,8 +108,8 @@ def _evaluate_run(args: argparse.Namespace) -> None:
         raise UserError(f"{run.folder} has not finished training. Repeat its train.py command.")
     if read_json(run.folder / "identity.json")["data"] != dataset.fingerprint:
         raise UserError(f"{dataset.folder} is not the dataset that {run.folder} was trained on. Give that with --data.")
-    split = args.split or ("test" if len(dataset.split("test")) else "val")
-    if not len(dataset.split(split)):
+    split = args.split or ("test" if dataset.existing(["test"]) else "val")
+    if not dataset.existing([split]):
         raise UserError(f"{dataset.folder} has no {split} split.")
     with locked(run.lock):
         decode(run, dataset, [split], args.device)

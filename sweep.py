@@ -149,15 +149,13 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
     problems = {}
 
     def store(job: Job) -> None:
-        dataset, splits = open_data(job.config.data), job.config.splits
-        if not _run(job).decoded(splits):
+        run, dataset, splits = _run(job), open_data(job.config.data), job.config.splits
+        if not run.decoded(splits):
             problems[job.name] = "a run has not finished"
         elif splits:
-            statistics = metrics.score_run(_run(job), dataset, splits, scorer)
+            statistics = metrics.score_run(run, dataset, splits, scorer)
             for folder in {plan.folder for plan in plans if job.name in plan.configs}:
-                records.store_scores(
-                    folder, job.name, _run(job), dataset, {split: statistics[split] for split in splits}
-                )
+                records.store_scores(folder, job.name, run, dataset, {split: statistics[split] for split in splits})
 
     def finish(job: Job, problem: str) -> str:
         try:
