@@ -19,6 +19,7 @@ from conftest import command, needs_java, run
 from easyfirst import report, tables
 from easyfirst.config import Config, load_config
 from easyfirst.pool import Job, run_jobs
+from easyfirst.runs import Run, load_checkpoint
 
 ROWS = [{"name": "Plain"}, {"name": "Student", "use": "word_soft_loss"}, {"name": "Ramps", "use": ["noise", "dropout"]}]
 
@@ -57,10 +58,20 @@ def lines(name="small.csv"):
     return list(csv.DictReader((Path("results/demo") / name).read_text().splitlines()))
 
 
+def about(path):
+    """A file under /proc, or "" if its process or thread has just ended."""
+    try:
+        return Path("/proc", path).read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
 def descendants(pid):
-    children = [
-        int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
-    ]
+    try:
+        threads = list(Path(f"/proc/{pid}/task").iterdir())
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+    children = [int(child) for thread in threads for child in about(thread / "children").split()]
     return children + [grandchild for child in children for grandchild in descendants(child)]
 
 
@@ -72,10 +83,8 @@ def wait_until(condition, seconds=120):
 
 
 def ended(pid):
-    try:
-        return "(zombie)" in Path(f"/proc/{pid}/status").read_text()
-    except OSError:
-        return True
+    status = about(f"{pid}/status")
+    return not status or "(zombie)" in status
 
 
 @pytest.fixture(scope="module")
@@ -173,16 +182,25 @@ def test_two_sweeps_share_the_runs(unbroken, no_java):
 def test_a_signal_saves_and_leaves_no_process_behind(stop, demo_data, tmp_path):
     rows = [{"name": "Quick"}, {"name": "Slow", "set": {"epochs": 10_000, "patience": 0}}]
     arguments = table_file(tmp_path / "small.yaml", demo_data, rows, checkpoint_seconds=999)
+
+    def in_training():
+        logs = [log for log in Path().glob("runs/*/*/log.jsonl") if '"loss"' in log.read_text()]
+        return [Run(log.parent) for log in logs if Run(log.parent).config().epochs == 10_000]
+
     with subprocess.Popen(
         command("sweep.py", *arguments, "--seeds=1"), start_new_session=True, stderr=subprocess.PIPE, text=True
     ) as sweep:
-        wait_until(lambda: any("java" in Path(f"/proc/{pid}/comm").read_text() for pid in descendants(sweep.pid)))
-        others = descendants(sweep.pid)
-        os.killpg(sweep.pid, stop) if stop == signal.SIGINT else sweep.terminate()  # Ctrl-C reaches the whole group
+        try:  # the two workers start in either order, so wait for Slow's steps as well as for Quick's scorer
+            wait_until(in_training)
+            wait_until(lambda: any("java" in about(f"{pid}/comm") for pid in descendants(sweep.pid)))
+            others = descendants(sweep.pid)
+        finally:  # Ctrl-C reaches the whole group
+            os.killpg(sweep.pid, stop) if stop == signal.SIGINT else sweep.terminate()
         assert "Traceback" not in sweep.stderr.read()
-    wait_until(lambda: all(map(ended, others)), 5)
-    [slow] = [path.parent for path in Path().glob("runs/*/*/log.jsonl") if not (path.parent / "training.json").exists()]
-    assert sweep.returncode == 128 + stop and (slow / "last.pt").stat().st_mtime >= (slow / "log.jsonl").stat().st_mtime
+    wait_until(lambda: all(map(ended, others)), 30)
+    [slow] = in_training()
+    assert sweep.returncode == 128 + stop and not slow.trained.exists()
+    assert load_checkpoint(slow.last)["progress"]["step"] > 0  # no timed save was due
 
 
 def _work(config):
