@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -44,8 +44,8 @@ def _predictions(learner: Learner, examples: Examples) -> Any:
     return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
 
 
-def _retrieval(learner: Learner, features: Features, split: str, scores: Scores) -> None:
-    """Rank all of a split's scenes for each item's first caption, with lambda chosen on validation."""
+def _retrieval(learner: Learner, features: Features) -> Callable[[str, Scores], None]:
+    """Choose lambda on validation. The result ranks all of a split's scenes for each item's first caption."""
     model, config, dataset = learner.model, learner.config, features.dataset
     assert isinstance(model, RecurrentCaptioner)
     training = learner.vectors(learner.examples(features, dataset.training_items(config))).cpu().numpy()
@@ -58,14 +58,16 @@ def _retrieval(learner: Learner, features: Features, split: str, scores: Scores)
         return likelihood.cpu().numpy(), mixture.log_density(vectors.cpu().numpy())
 
     on_val = terms(dataset.validation_items())
-    weight, (likelihood, prior) = (
-        retrieval.best_lambda(*on_val),
-        on_val if split == "val" else terms(dataset.split(split)),
-    )
-    ranks = retrieval.ranks(likelihood + weight * prior)
-    scores.add("hit20", (100.0 * (ranks <= 20)).tolist())
-    scores.add("mean_rank", ranks.tolist())
-    scores.values["retrieval_lambda"] = float(weight)
+    weight = retrieval.best_lambda(*on_val)
+
+    def rank(split: str, scores: Scores) -> None:
+        likelihood, prior = on_val if split == "val" else terms(dataset.split(split))
+        ranks = retrieval.ranks(likelihood + weight * prior)
+        scores.add("hit20", (100.0 * (ranks <= 20)).tolist())
+        scores.add("mean_rank", ranks.tolist())
+        scores.values["retrieval_lambda"] = float(weight)
+
+    return rank
 
 
 def _opposites(learner: Learner, scores: Scores) -> None:
@@ -89,13 +91,14 @@ def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> No
         return
     learner = Learner.load(run, device)
     features = learner.features(dataset)
+    rank = _retrieval(learner, features) if learner.config.retrieval else None
     for split in todo:
         predictions, scores = _predictions(learner, learner.examples(features, dataset.split(split))), Scores()
         write_json(run.predictions(split), predictions, None)
         if not dataset.existing(["test"]):  # then validation is what gets reported
             write_json(run.predictions("test"), predictions, None)
-        if learner.config.retrieval:
-            _retrieval(learner, features, split, scores)
+        if rank:
+            rank(split, scores)
         if learner.config.opposites:
             _opposites(learner, scores)
         write_json(run.measures(split), asdict(scores), None)

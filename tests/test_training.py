@@ -16,6 +16,7 @@ from easyfirst.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.runs import Run, load_checkpoint, run_name
 from easyfirst.tables import presets
+from models import RecurrentCaptioner
 from train import Trainer, learning_rate
 
 DATASETS = {"image": "images", "pose": "poses", "video": "activitynet"}
@@ -228,6 +229,20 @@ def test_teachers_and_their_losses_are_computed_once(small, tmp_path):
         json.loads(path.read_text())["log"][0]["items"] for path in tmp_path.glob("runs/*/lstm-seed*/training.json")
     )
     assert teachers == [40, 160] and len(list(tmp_path.glob("runs/*/cache/losses-*.npy"))) == 2
+
+
+def test_retrieval_scores_each_splits_pairs_once(small, monkeypatch):
+    scored, score_pairs = [], RecurrentCaptioner.score_pairs
+
+    def counting(model, vectors, *text):
+        scored.append(len(vectors))
+        return score_pairs(model, vectors, *text)
+
+    monkeypatch.setattr(RecurrentCaptioner, "score_pairs", counting)
+    config = small("poses", epochs=1, retrieval=True)
+    done, dataset = train.train(config, quiet=True), Dataset(config.data)
+    ranked = [len(json.loads(done.measures(split).read_text())["items"]["mean_rank"]) for split in ("val", "test")]
+    assert scored == ranked == [len(dataset.split(split)) for split in ("val", "test")]
 
 
 def test_subsets_nest_and_the_held_out_set_is_disjoint(small, demo_data):
