@@ -257,7 +257,7 @@ def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curricul
         difficulty=_difficulty(learner, examples),
         soft=config.selection == "soft",
         self_paced=config.difficulty == "self_paced",
-        switch=round(config.stage1 * -(-len(examples.items) // config.batch_size)),
+        switch=round(config.stage1 * config.steps_per_epoch(len(examples.items))),
         share=config.easy_share,
         pacing=config.pacing,
         double_batch=config.double_batch,

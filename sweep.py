@@ -134,7 +134,7 @@ def estimate(todo: Sequence[Job], workers: int) -> None:
     for job in todo:
         config = job.config
         torch.set_num_threads(config.threads)
-        steps = config.epochs * -(-len(open_data(config.data).training_items(config)) // config.batch_size)
+        steps = config.epochs * config.steps_per_epoch(len(open_data(config.data).training_items(config)))
         seconds = (
             0 if _run(job).trained.exists() else steps * step_seconds(replace(config.vanilla(), seed=0, splits=()))
         )

@@ -160,6 +160,9 @@ class Config:
         """The epoch at which the ramps peak."""
         return self.ramp_epochs or min(25, self.epochs / 2)
 
+    def steps_per_epoch(self, items: int) -> int:
+        return math.ceil(items / self.batch_size)
+
     def plain(self) -> dict[str, Any]:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
 
@@ -171,8 +174,7 @@ class Config:
 
     def settings(self) -> dict[str, Any]:
         """The values that can change the result and differ from their defaults."""
-        names = list(KEYS)
-        ignored = names[: names.index("seed")] + [n for n, used in self._conditional().items() if not used]
+        ignored = PLACES + [n for n, used in self._conditional().items() if not used]
         return {n: v for n, v in self.plain().items() if n not in ignored and getattr(self, n) != KEYS[n].default}
 
     def _conditional(self) -> dict[str, bool]:
@@ -196,6 +198,7 @@ class Config:
 
 
 KEYS = {entry.name: entry for entry in fields(Config)}
+PLACES = list(KEYS)[: list(KEYS).index("seed")]  # where and how a run happens
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from easyfirst.config import Config, load_config
+from easyfirst.config import PLACES, Config, load_config
 from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.errors import UserError
 from easyfirst.readers.words import find_norms
@@ -46,8 +46,7 @@ class Request:
 
 
 def _notes(spec: Spec, request: Request, dataset: Dataset, split: str) -> list[str]:
-    places = ("data", "runs", "device", "threads", "splits", "checkpoint_seconds", "norms")
-    changed = ", ".join(f"{name}={value}" for name, value in request.overrides.items() if name not in places)
+    changed = ", ".join(f"{key}={value}" for key, value in request.overrides.items() if key not in (*PLACES, "norms"))
     notes = [
         "Demo data: generated scenes and tiny models. These numbers say nothing about the papers." * dataset.demo,
         str(spec.get("note") or ""),
