@@ -239,7 +239,7 @@ def test_retrieval_scores_each_splits_pairs_once(small, monkeypatch):
         return score_pairs(model, vectors, *text)
 
     monkeypatch.setattr(RecurrentCaptioner, "score_pairs", counting)
-    config = small("poses", epochs=1, retrieval=True)
+    config = small("poses", epochs=1, retrieval=True, splits=("val", "test"))
     done, dataset = train.train(config, quiet=True), Dataset(config.data)
     ranked = [len(json.loads(done.measures(split).read_text())["items"]["mean_rank"]) for split in ("val", "test")]
     assert scored == ranked == [len(dataset.split(split)) for split in ("val", "test")]
