@@ -1,0 +1,15 @@
+title: "Flickr8k, 1,000 training images: a tuned baseline, the paper's curriculum and our recipe, on fresh seeds"
+config: flickr8k_vanilla
+set: {standardise: true}
+seeds: 5
+first_seed: 5
+metrics: [cider, bleu4, meteor, rouge_l]
+figures: [effects, curves]
+note: Every row's settings were chosen on validation, in flickr8k_tuning and flickr8k_beyond, with another seed.
+rows:
+  - {name: Tuned vanilla}
+  - {name: Tuned concreteness, use: concreteness, note: The doubled batch gives it a sixth more sentences.}
+  - {name: "Tuned concreteness, equal sentences", use: concreteness, set: {double_batch: false}}
+claims:
+  - {claim: Concreteness beats a tuned vanilla at equal steps, row: Tuned concreteness}
+  - {claim: Concreteness beats a tuned vanilla at equal sentences, row: "Tuned concreteness, equal sentences"}
