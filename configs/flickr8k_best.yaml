@@ -1,0 +1,17 @@
+# The winner on validation of configs/tables/flickr8k_beyond.yaml. docs/findings.md has its test scores.
+base: flickr8k_concreteness
+standardise: true
+
+# The most concrete 30% of the tokens first, growing to all of them over ten epochs.
+pacing: root
+easy_share: 0.3
+stage1_epochs: 10
+
+# CLearViD's ramps. Dropout rises to the rate that vanilla has throughout.
+noise: ramp
+noise_max: 1.0
+dropout_ramp: true
+dropout_max: 0.5
+
+demo:
+  stage1_epochs: 4
