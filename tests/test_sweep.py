@@ -197,9 +197,10 @@ def test_a_signal_saves_and_leaves_no_process_behind(stop, demo_data, tmp_path):
         finally:  # Ctrl-C reaches the whole group
             os.killpg(sweep.pid, stop) if stop == signal.SIGINT else sweep.terminate()
         assert "Traceback" not in sweep.stderr.read()
-    wait_until(lambda: all(map(ended, others)), 30)
+    wait_until(lambda: all(map(ended, others)), 5)
     [slow] = in_training()
     assert sweep.returncode == 128 + stop and not slow.trained.exists()
+    assert slow.last.stat().st_mtime >= slow.log.stat().st_mtime
     assert load_checkpoint(slow.last)["progress"]["step"] > 0  # no timed save was due
 
 
