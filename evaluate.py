@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from easyfirst import metrics, report, retrieval
+from easyfirst import cpu, metrics, report, retrieval
 from easyfirst.batches import Examples, Features
 from easyfirst.dataset import Dataset
 from easyfirst.errors import UserError, run_command, say
@@ -54,7 +54,8 @@ def _retrieval(learner: Learner, features: Features) -> Callable[[str, Scores], 
     def terms(items: Array) -> tuple[Array, Array]:
         examples = learner.examples(features, items)
         vectors = learner.vectors(examples)
-        likelihood = model.score_pairs(vectors, *examples.text(examples.distinct_scenes))
+        with cpu.fast_products(config, learner.device):
+            likelihood = model.score_pairs(vectors, *examples.text(examples.distinct_scenes))
         return likelihood.cpu().numpy(), mixture.log_density(vectors.cpu().numpy())
 
     on_val = terms(dataset.validation_items())

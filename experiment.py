@@ -20,8 +20,10 @@ import torch
 import baselines
 import curricula
 import models
+from baselines.nearest import Nearest
+from baselines.speech import SpeechVLTinT
 from concreteness import concreteness
-from easyfirst import demo, sources
+from easyfirst import cpu, demo, sources
 from easyfirst.batches import Examples, Features, Scaling
 from easyfirst.config import Config, checked
 from easyfirst.dataset import Dataset, is_prepared
@@ -37,10 +39,12 @@ MODELS: dict[str, tuple[type[models.Captioner], str]] = {
     "gru": (models.GRUCaptioner, "pose"),
     "text": (models.TextModel, "pose"),
     "vltint": (models.VLTinT, "video"),
+    "speech_vltint": (SpeechVLTinT, "video"),
     "vanilla": (baselines.VanillaTransformer, "video"),
     "xl": (baselines.TransformerXL, "video"),
     "xlrg": (baselines.TransformerXLRG, "video"),
     "mart": (baselines.MART, "video"),
+    "nearest": (Nearest, "any"),
 }
 
 
@@ -69,16 +73,21 @@ def check(config: Config, dataset: Dataset) -> None:
     """Refuse, before any work, a config that cannot run on this dataset."""
     if config.model not in MODELS:
         raise unknown("value for model", config.model, MODELS)
-    if (kind := MODELS[config.model][1]) != dataset.kind:
-        fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads == dataset.kind)
+    kind = MODELS[config.model][1]
+    if kind not in (dataset.kind, "any"):
+        fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads in (dataset.kind, "any"))
         raise UserError(
             f"model={config.model} reads {kind}s, but {dataset.folder} holds {dataset.kind}s. Use {fitting}."
+        )
+    if config.model == "speech_vltint" and "speech" not in dataset.arrays:
+        raise UserError(
+            f"{dataset.folder} has no speech. Prepare it with --speech or `subtitles`, or use model=vltint."
         )
     if kind == "video" and config.width % config.heads:
         raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
     if kind == "video" and (config.retrieval or config.opposites or config.recall):
         raise UserError("retrieval, recall and opposites are measured for images and poses only.")
-    if kind != "video" and config.word_vectors:
+    if kind in ("image", "pose") and config.word_vectors:
         raise UserError("word_vectors is for the video models only.")
     dataset.training_items(config)
     choose_device(config.device)
@@ -98,13 +107,20 @@ class Learner:
     @classmethod
     def create(cls, config: Config, dataset: Dataset) -> Learner:
         items, kind = dataset.training_items(config), MODELS[config.model][0]
-        vocabulary = Vocabulary(kind.vocabulary(dataset.frequent_words(items, config.min_count)))
+        tokens = kind.vocabulary(dataset.frequent_words(items, config.min_count))
+        spoken = []
+        if kind.reads_speech and "speech" in dataset.arrays:
+            spoken = dataset.frequent_words(items, config.speech_min_count, "speech")
+        vocabulary = Vocabulary(list(dict.fromkeys([*tokens, *spoken])))
         known = config.plain() | {
             "vocab_size": len(vocabulary),
+            "caption_vocab_size": len(tokens),
+            "poses": dataset.kind == "pose",
+            "speech_only": dataset.speech_only,
             "feature_width": dataset.width("features"),
             "people_width": dataset.width("people"),
             "sentence_width": dataset.width("sentence_vectors"),
-            "scene_words": "scene_words" in dataset.arrays,
+            "scene_words": config.scene_words and "scene_words" in dataset.arrays,
         }
         arguments = {name: known[name] for name in inspect.signature(kind).parameters if name in known}
         if arguments.get("vl_weight") and not arguments["sentence_width"]:
@@ -136,7 +152,7 @@ class Learner:
 
     @property
     def device(self) -> torch.device:
-        return next(self.model.parameters()).device
+        return next(self.model.parameters()).device if self.model.learns else torch.device("cpu")
 
     def features(self, dataset: Dataset) -> Features:
         return Features(dataset, self.device, self.scaling)
@@ -154,7 +170,8 @@ class Learner:
                 scenes["events"] = torch.tensor(
                     [min(most, n - i) for n in scenes["events"].tolist() for i in range(0, n, most)]
                 )
-            captions = self.model.generate(scenes, beam, self.config.max_length)
+            with cpu.fast_products(self.config, self.device):
+                captions = self.model.generate(scenes, beam, self.config.max_length)
             for owner, ids in zip(examples.owners[block], captions, strict=True):
                 described[owner].append(self.vocabulary.decode(ids))
         return described
@@ -165,7 +182,10 @@ class Learner:
 
     def token_losses(self, examples: Examples, sentences: Array) -> Array:
         blocks = examples.blocks(sentences, 32 if examples.video else 256)
-        return np.concatenate([-self.model.score(examples.scenes(b), *examples.text(b)).cpu().numpy() for b in blocks])
+        with cpu.fast_products(self.config, self.device):
+            return np.concatenate(
+                [-self.model.score(examples.scenes(b), *examples.text(b)).cpu().numpy() for b in blocks]
+            )
 
 
 def _start_word_table(model: models.Captioner, vocabulary: Vocabulary, path: Path) -> None:
@@ -206,7 +226,8 @@ def word_scores(learner: Learner, examples: Examples) -> Array:
 
     def learn() -> Array:
         vectors = Learner.vectors(*_teacher(teacher, examples)).cpu().numpy() if teacher else examples.stored_vectors()
-        found = concreteness(vectors, examples.scene_words(), *search, str(learner.device))
+        with cpu.fast_products(config, learner.device):
+            found = concreteness(vectors, examples.scene_words(), *search, str(learner.device))
         return np.array([found.get(token, np.nan) for token in range(len(vocabulary))])
 
     if config.difficulty == "concreteness":
@@ -241,13 +262,19 @@ def _difficulty(learner: Learner, examples: Examples) -> Array | None:
     return tokens if config.level == "word" else curricula.sentence_difficulty(tokens, examples.lengths, per_token)
 
 
+def noise_unit(config: Config, examples: Examples) -> float:
+    """What a `noise_max` of 1 comes to on the features that the model reads."""
+    if config.noise == "none" or config.noise_units == "absolute" or config.standardise:
+        return 1.0
+    return examples.dataset.moments(examples.items)[2]
+
+
 def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curriculum:
     config, noise, dropout = learner.config, None, None
     if config.dropout_ramp:
         dropout = partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak)
     if config.noise != "none":
-        relative = config.noise_units == "deviation" and not config.standardise
-        deviation = config.noise_max * (examples.dataset.moments(examples.items)[2] if relative else 1)
+        deviation = config.noise_max * noise_unit(config, examples)
         noise = partial(curricula.noise_ramp, maximum=deviation, peak=config.peak if config.noise == "ramp" else 0)
     return curricula.Curriculum(
         examples.lengths,
@@ -270,6 +297,8 @@ def build_curriculum(learner: Learner, examples: Examples) -> curricula.Curricul
 
 def samples(learner: Learner, dataset: Dataset) -> dict[str, Any]:
     """What a trained run shows in reports: its concrete words, stage-1 weights and low-loss words."""
+    if not learner.model.learns:
+        return {}
     config, tokens = learner.config, learner.vocabulary.tokens
     examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
     spread = examples.distinct_scenes[:: max(1, len(examples.distinct_scenes) // 8)][:8]

@@ -71,6 +71,9 @@ def reach(keep: Tensor) -> Tensor:
 class Captioner(nn.Module):
     """What the training loop asks of a model."""
 
+    learns = True  # false for a floor, which is given the training set to memorise instead
+    reads_speech = False  # whether its vocabulary must hold the spoken words too
+
     @staticmethod
     def vocabulary(words: Sequence[str]) -> list[str]:
         """All tokens in id order: the words and this model's special tokens."""
@@ -91,6 +94,9 @@ class Captioner(nn.Module):
     def set_epoch(self, epoch: int) -> None:
         """Follow any schedule that belongs to the model itself."""
 
+    def set_noise(self, deviation: float) -> None:
+        """Follow the noise curriculum on inputs that the model embeds itself. The unit is their deviation."""
+
     def token_loss(self, logits: Tensor, tokens: Tensor, keep: Tensor) -> Tensor:
         return F.cross_entropy(logits, send(tokens[keep], logits), reduction="none")
 
@@ -103,17 +109,17 @@ class Captioner(nn.Module):
         """
         keep = within(lengths, tokens.size(1)) if keep is None else keep
         logits, auxiliary = self.predict(scenes, tokens, lengths, keep)
-        return _spread(self.token_loss(logits.float(), tokens, keep), keep), auxiliary
+        return spread(self.token_loss(logits.float(), tokens, keep), keep), auxiliary
 
     @torch.no_grad()
     def score(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         """log P(token | scene, earlier tokens), shaped like `tokens`."""
         keep = within(lengths, tokens.size(1))
         logits, _ = self.predict(scenes, tokens, lengths, keep)
-        return -_spread(Captioner.token_loss(self, logits.float(), tokens, keep), keep)
+        return -spread(Captioner.token_loss(self, logits.float(), tokens, keep), keep)
 
 
-def _spread(values: Tensor, mask: Tensor) -> Tensor:
+def spread(values: Tensor, mask: Tensor) -> Tensor:
     places = send(mask.flatten().nonzero()[:, 0], values)
     return values.new_zeros(mask.numel()).index_copy(0, places, values).view(mask.shape)
 
@@ -602,6 +608,14 @@ class Head(nn.Module):
         return self.out(self.norm(self.activation(self.linear(x))))
 
 
+def earlier_words(tokens: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
+    """For each kept token: its sentence's tokens, and a mask of the distinct other words that came before it."""
+    sentence, place = keep.nonzero(as_tuple=True)
+    words = tokens[sentence]
+    first_use = ~(tokens[:, :, None] == tokens[:, None]).tril(-1).any(2)
+    return words, within(place, tokens.size(1)) & first_use[sentence] & (words != tokens[keep][:, None])
+
+
 class ParagraphCaptioner(Captioner):
     """The tokens, losses and greedy choice that all video models share."""
 
@@ -622,16 +636,14 @@ class ParagraphCaptioner(Captioner):
 
     def token_loss(self, logits: Tensor, tokens: Tensor, keep: Tensor) -> Tensor:
         """KL divergence from the smoothed target, plus the unlikelihood of the sentence's earlier words."""
-        sentence, place = keep.nonzero(as_tuple=True)
-        logp, targets, words = logits.log_softmax(1), tokens[keep][:, None], tokens[sentence]
+        logp, targets = logits.log_softmax(1), tokens[keep][:, None]
+        words, earlier = earlier_words(tokens, keep)
         picked = logp.gather(1, send(torch.cat([targets, words], 1), logp))
         true, other = 1 - self.label_smoothing, self.label_smoothing / (logp.size(1) - 1)
         loss = -(true - other) * picked[:, 0]
         if other:
             loss = loss - other * logp.sum(1) + true * math.log(true) + self.label_smoothing * math.log(other)
         if self.unlikelihood:
-            first_use = ~(tokens[:, :, None] == tokens[:, None]).tril(-1).any(2)
-            earlier = within(place, tokens.size(1)) & first_use[sentence] & (words != targets)
             penalty = -(1 - picked[:, 1:].exp()).clamp(min=1e-5).log()
             loss = loss + self.unlikelihood * (penalty * send(earlier, logp)).sum(1)
         return loss
@@ -659,10 +671,10 @@ def _or_later(values: Tensor, events: Tensor) -> Tensor:
     return values.new_zeros(real.shape).masked_scatter(real, values).flip(1).cummax(1).values.flip(1)[real]
 
 
-def _history(live: Tensor, events: Tensor) -> Tensor:
+def _history(live: Tensor, events: Tensor, most: int = 0) -> Tensor:
     """For each live (event, slot), the numbers of that slot in the video's earlier events, padded with -1."""
     event, slot = live.nonzero(as_tuple=True)
-    back, earlier = torch.arange(1, int(events.max())), within(events).nonzero()[:, 1]
+    back, earlier = torch.arange(1, int(events.max()))[: most or None], within(events).nonzero()[:, 1]
     found = number(live)[(event[:, None] - back).clamp(min=0), slot[:, None]]
     return found.masked_fill(back > earlier[event, None], -1)
 
@@ -677,6 +689,7 @@ class VLTinT(ParagraphCaptioner):
     A `people_width` or `sentence_width` of 0, or `scene_words=False`, leaves that part out.
     `share_word_dropout` projects each distinct scene word once a batch, so that in training all
     its occurrences share one dropout mask; the released program draws a mask for each.
+    `memory_events` limits a slot's memory to that many earlier events; 0 is all, as released.
     """
 
     def __init__(
@@ -684,11 +697,12 @@ class VLTinT(ParagraphCaptioner):
         sentence_width: int = 512, width: int = 768, layers: int = 3, heads: int = 12, word_width: int = 512,
         video_slots: int = 100, dropout: float = 0.1, mish: bool = False, label_smoothing: float = 0.1,
         unlikelihood: float = 0.1, vl_weight: float = 1.0, hard_selection: bool = False,
-        share_word_dropout: bool = True,
+        share_word_dropout: bool = True, memory_events: int = 0,
     ) -> None:  # fmt: skip
         super().__init__(label_smoothing, unlikelihood)
         self.video_slots, self.vl_weight = video_slots, vl_weight
         self.hard_selection, self.share_word_dropout = hard_selection, share_word_dropout
+        self.memory_events = memory_events
         block = (width, heads, dropout, mish)
         self.word_table, self.word_proj = nn.Embedding(vocab_size, word_width), Proj(word_width, width, dropout, mish)
         self.environment_proj = Proj(feature_width, width, dropout, mish)
@@ -702,12 +716,15 @@ class VLTinT(ParagraphCaptioner):
         self.vl_map = nn.Linear(width, sentence_width, bias=False) if sentence_width else None
         self.vl_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07))) if sentence_width else None
         self.initialise()
+
+    def initialise(self) -> None:
+        super().initialise()
         for pool in self.modules():
             if isinstance(pool, Pool):
                 for linear in (pool.attn.query, pool.attn.key, pool.attn.value):
                     nn.init.xavier_uniform_(linear.weight)
 
-    def _words(self, ids: Tensor) -> Tensor:
+    def word_vectors(self, ids: Tensor) -> Tensor:
         return self.word_proj(self.word_table(send(ids, self.word_table.weight)))
 
     def _fuse(self, scenes: Scenes, row: Tensor) -> Tensor:
@@ -728,11 +745,11 @@ class VLTinT(ParagraphCaptioner):
             ids, sets = scenes["scene_words"][known], number(known)
             if self.share_word_dropout or not self.training:
                 ids, sets[known] = ids.unique(return_inverse=True)
-            parts.append(self.words_pool(self._words(ids), of_slots(sets), query))
+            parts.append(self.words_pool(self.word_vectors(ids), of_slots(sets), query))
         return self.fusion_pool(torch.cat(parts), _side_by_side(len(row), len(parts)))
 
     def _inputs(self, ids: Tensor, slots: Tensor, fused: Tensor | float = 0.0) -> Tensor:
-        words = self._words(ids)
+        words = self.word_vectors(ids)
         slots = send(slots, words)
         x = words + self.type_table((slots >= self.video_slots).long()) + sinusoids(slots, words.size(1)).flatten(1)
         return self.dropout(self.input_norm(x + fused))
@@ -750,7 +767,7 @@ class VLTinT(ParagraphCaptioner):
         return take(attn(q, k, v, mask).flatten(0, 1), live.flatten().nonzero()[:, 0]), k, v
 
     def _run(self, x: Tensor, live: Tensor, mask: Tensor, events: Tensor, wanted: Tensor) -> Tensor:
-        history = _history(live, events)
+        history = _history(live, events, self.memory_events)
         for layer in self.layers:
             assert isinstance(layer, TinTLayer)
             attended, _, _ = self._attend(layer.attn, x, live, mask)
@@ -758,6 +775,17 @@ class VLTinT(ParagraphCaptioner):
         return x
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, Tensor | float]:
+        x, vl_loss = self.text_states(scenes, tokens, lengths, keep)
+        return self.head(x), vl_loss
+
+    def word_scorer(self, scenes: Scenes) -> Callable[[Tensor, Tensor], Tensor]:
+        """For decoding: from the final states of the events that a mask marks, to scores for their next words."""
+        return lambda x, speaking: self.head(x)
+
+    def text_states(
+        self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor
+    ) -> tuple[Tensor, Tensor | float]:
+        """The final states of the kept text slots, and the VL loss."""
         video, video_live, video_real = self._video(scenes)
         text_live = within(_or_later(reach(keep), scenes["events"]))
         split, longest = video_live.size(1), text_live.size(1)
@@ -775,12 +803,12 @@ class VLTinT(ParagraphCaptioner):
         places = number(live)
         wanted = places[:, split:][keep[:, :longest]]
         if self.vl_map is None or self.vl_scale is None or not self.vl_weight or "sentence_vectors" not in scenes:
-            return self.head(self._run(x, live, mask, scenes["events"], wanted)), 0.0
+            return self._run(x, live, mask, scenes["events"], wanted), 0.0
         x = self._run(x, live, mask, scenes["events"], torch.cat([wanted, places[:, :split][video_real]]))
         v = F.normalize(self.vl_map(_event_means(x[len(wanted) :], video_real)), dim=1)
         similarity = self.vl_scale.exp() * v @ F.normalize(scenes["sentence_vectors"], dim=1).T
         vl = -similarity.float().log_softmax(1).trace()
-        return self.head(x[: len(wanted)]), self.vl_weight * vl / int(lengths.sum())
+        return x[: len(wanted)], self.vl_weight * vl / int(lengths.sum())
 
     def encode(self, scenes: Scenes) -> Tensor:
         x, live, real = self._video(scenes)
@@ -794,7 +822,7 @@ class VLTinT(ParagraphCaptioner):
         reads only the same slot of earlier events, so all events decode together, word by word.
         """
         events, (x, live, real) = scenes["events"], self._video(scenes)
-        history, caches = _history(live, events), []
+        history, caches = _history(live, events, self.memory_events), []
         layers = [layer for layer in self.layers if isinstance(layer, TinTLayer)]
         for layer in layers:
             attended, *cache = self._attend(layer.attn, x, live, send(real, x)[:, None])
@@ -805,19 +833,21 @@ class VLTinT(ParagraphCaptioner):
         real, words = F.pad(real, (0, max_length)), torch.full((count, max_length + 1), PAD)
         words[:, 0], speaking, active = BOS, torch.ones(count, dtype=torch.bool), torch.arange(count)
         real[:, split] = True
+        word_scores = self.word_scorer(scenes)
         for t in range(max_length):
             needed = _or_later(speaking.long(), events).bool()  # an event that has ended still feeds later ones
             if not needed[active].all():
                 caches = [[take(part, needed[active].nonzero()[:, 0]) for part in cache] for cache in caches]
                 active = needed.nonzero()[:, 0]
             x = self._inputs(words[active, t], torch.full_like(active, self.video_slots + t))
-            seen, history = split + t + 1, _history(needed[:, None], events)
+            seen, history = split + t + 1, _history(needed[:, None], events, self.memory_events)
             mask, speakers = send(real[active, None, :seen], x), speaking[active].nonzero()[:, 0]
             for layer, (k, v) in zip(layers, caches, strict=True):
                 k[:, seen - 1], v[:, seen - 1] = layer.attn.key(x), layer.attn.value(x)
                 attended = layer.attn(layer.attn.query(x)[:, None], k[:, :seen], v[:, :seen], mask)[:, 0]
                 x = layer(x, attended, history, speakers if layer is layers[-1] else None)
-            words[speaking, t + 1], real[:, seen : seen + 1] = self.choose(self.head(x)), speaking[:, None]
+            words[speaking, t + 1] = self.choose(word_scores(x, speaking))
+            real[:, seen : seen + 1] = speaking[:, None]
             speaking = speaking & (words[:, t + 1] != EOS)
             if not speaking.any():
                 break

@@ -1,6 +1,7 @@
 """Turn public files, or your own, into one prepared dataset. docs/data.md says what each kind needs.
 
 python prepare_data.py flickr8k --source data/raw/flickr8k --out data/flickr8k
+python prepare_data.py youcook2 --source DIR --speech DIR/videoid_2_subtitle_yc2c.json
 python prepare_data.py manifest --source my/manifest.csv --out data/mine
 python prepare_data.py demo
 """
@@ -19,6 +20,8 @@ from easyfirst.errors import UserError, run_command, say
 from easyfirst.extraction import Extractor
 from easyfirst.media import model_name
 from easyfirst.readers import images, manifest, poses, video_features, videos
+from easyfirst.readers.speech import ENCODER as SPEECH_ENCODER
+from easyfirst.readers.speech import WithSpeech
 from easyfirst.runs import cores
 from easyfirst.text import tokenise
 from easyfirst.writer import Item, Source, Tally, summary, write_dataset
@@ -54,7 +57,7 @@ def _with_features(args: argparse.Namespace, kind: str, name: str, items: list[I
         elif kind == "image":
             load = images.stored_features(args.features, items)
         elif all(item.duration for item in items):
-            load, _ = video_features.feature_loader(args.features, {}, round_up=False)
+            load, _ = video_features.feature_loader(args.features, {}, False, items=items, tally=tally)
         else:
             raise UserError("stored video features carry no times. Add a `duration` column to the manifest.")
         return Source(kind, name, items, load, encoder, tally)
@@ -70,10 +73,13 @@ def read(args: argparse.Namespace) -> Source:
     for path in (args.source, args.features):
         if path and not path.exists():
             raise UserError(f"{path} does not exist.")
-    if args.kind in ("activitynet", "youcook2"):
-        return (videos.read_activitynet if args.kind == "activitynet" else videos.read_youcook2)(
-            args.source, args.features
-        )
+    speech = getattr(args, "speech", None)
+    if args.kind == "activitynet":
+        return videos.read_activitynet(args.source, args.features, speech)
+    if args.kind == "youcook2":
+        return videos.read_youcook2(args.source, args.features, speech, args.seed)
+    if speech:
+        raise UserError("--speech is for youcook2 and activitynet. A manifest names its files in a `subtitles` column.")
     if args.kind == "yoga":
         return poses.read_yoga(args.source, args.features, args.fps, args.split_by == "clip", args.seed)
     if args.kind == "humanml3d":
@@ -85,14 +91,22 @@ def read(args: argparse.Namespace) -> Source:
     kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features))
     if kind == "pose":
         return Source(kind, "manifest", items, poses.pose_loader(args.fps), poses.ENCODER, tally)
-    return _with_features(args, kind, "manifest", items, tally)
+    if not any(item.speech for item in items):
+        return _with_features(args, kind, "manifest", items, tally)
+    if not args.features and all(map(manifest.is_subtitles, items)):
+        return Source(kind, "manifest", items, WithSpeech(), SPEECH_ENCODER, tally, note="The input is speech.")
+    source = _with_features(args, kind, "manifest", items, tally)
+    return replace(source, load=WithSpeech(source.load), note="The input is speech beside visual features.")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kind", choices=KINDS)
     parser.add_argument("--source", type=Path, help="the folder of raw files, or a caption file or manifest")
-    parser.add_argument("--out", type=Path, help="the prepared dataset's folder (default: data/KIND)")
+    parser.add_argument(
+        "--out", type=Path, help="the prepared dataset's folder (default: data/KIND, or data/KIND_speech)"
+    )
+    parser.add_argument("--speech", type=Path, help="youcook2, activitynet: a JSON of what is said in each event")
     parser.add_argument(
         "--features", type=Path, help="stored features, instead of extracting them; for yoga, the poses"
     )
@@ -118,7 +132,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if args.jobs < 1 or min(args.seed, args.resize or 0) < 0 or (args.fps is not None and not 0 < args.fps <= 1000):
         parser.error("--jobs must be positive, --fps between 0 and 1000, and --seed and --resize not negative")
-    out = args.out or Path("data") / args.kind
+    out = args.out or Path("data") / (f"{args.kind}_speech" if args.speech else args.kind)
     if args.kind == "demo":
         demo.prepare(out, args.seed)
         say(f"Prepared the demo datasets {', '.join(demo.DATASETS)} and stand-in norms in {out}.")

@@ -23,7 +23,7 @@ import experiment
 import prepare_data
 import train
 from easyfirst import java, language, metrics, records, report, results, scoring, slurm, sources, tables
-from easyfirst.config import Config, checked, load_config, parse_overrides
+from easyfirst.config import FLOOR, Config, checked, load_config, parse_overrides
 from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.download import download
 from easyfirst.errors import UserError, run_command, say
@@ -44,12 +44,31 @@ def prepare_raw_data(wanted: set[Path]) -> list[str]:
         if out in wanted and raw.is_dir() and not is_prepared(out):
             stored = sorted(raw.glob("*.npz"))[:1] if origin.kind in ("coco", "flickr8k") else []
             options = [f"--source={raw}", f"--out={out}", *(f"--features={file}" for file in stored)]
+            if origin.speech:
+                options.append(f"--speech={raw / origin.speech}")
             try:
                 prepare_data.main([origin.kind, *options])
             except UserError as error:
                 say(f"{out} is not prepared: {error}\n{sources.how_to_get(out)}")
                 failures += [] if origin.by_hand else [name]  # a part that only the user can get may be yet to come
     return failures
+
+
+def needed_downloads(args: argparse.Namespace, request: Request) -> list[str]:
+    """What a bare --download fetches: the datasets of the named tables or config, or else all there are."""
+    if args.config:
+        configs = [load_config(args.config, request.overrides)]
+        configs += [
+            replace(configs[0], difficulty="norms", selection="hard") for name in args.compare or () if "norms" in name
+        ]
+    elif args.tables:
+        specs = [tables.load(name) for name in args.tables]
+        configs = [config for spec in specs for row in spec["rows"] for config in request.configs(spec, row, {})]
+    else:
+        return list(sources.ORIGINS)
+    names = {Path(config.data).name for config in configs}
+    names |= {"norms" for config in configs if config.difficulty == "norms"}
+    return [name for name in sources.ORIGINS if name in names]
 
 
 def choose_tables(args: argparse.Namespace, request: Request, failures: list[str]) -> list[tables.Spec]:
@@ -135,8 +154,11 @@ def estimate(todo: Sequence[Job], workers: int) -> None:
         config = job.config
         torch.set_num_threads(config.threads)
         steps = config.epochs * config.steps_per_epoch(len(open_data(config.data).training_items(config)))
+        steps *= config.model != FLOOR
         seconds = (
-            0 if _run(job).trained.exists() else steps * step_seconds(replace(config.vanilla(), seed=0, splits=()))
+            0
+            if not steps or _run(job).trained.exists()
+            else steps * step_seconds(replace(config.vanilla(), seed=0, splits=()))
         )
         print(f"{job.name}  {steps} steps  {seconds / 60:.1f} min" + (f"  after {job.after}" if job.after else ""))
         total += seconds
@@ -198,7 +220,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seeds", type=int, help="for every row (default: 3 unless the table says; 1 on demo data)")
     parser.add_argument("--demo", action="store_true", help="use generated data and tiny models")
     parser.add_argument(
-        "--download", nargs="*", metavar="DATASET", help="first fetch these datasets, or all that can be"
+        "--download", nargs="*", metavar="DATASET", help="first fetch these datasets, or those that the tables need"
     )
     parser.add_argument("--list", action="store_true", help="list the runs with a time estimate, and stop")
     parser.add_argument("--jobs", type=int, help="runs at a time (default: one for each core, or two for each GPU)")
@@ -237,7 +259,8 @@ def main() -> int:
     if "out" in overrides:
         raise UserError("a sweep has many runs, so out= does not apply. Use runs=DIR and --results DIR.")
     if args.download is not None and not (args.no_train or args.list):
-        failures += download(args.download)
+        wanted = args.download or needed_downloads(args, Request(overrides))
+        failures += download(wanted) if wanted else []
         for failure in failures:
             say(f"error: {failure}")
     request = Request(overrides, args.demo, args.seeds)

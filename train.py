@@ -10,6 +10,7 @@ import argparse
 import json
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -20,10 +21,11 @@ from tqdm import tqdm
 
 import evaluate
 import experiment
+from baselines.nearest import Nearest
 from curricula import add_noise, set_dropout
-from easyfirst import metrics
+from easyfirst import cpu, metrics
 from easyfirst.batches import prefetched
-from easyfirst.config import Config, describe_keys, load_config, parse_overrides
+from easyfirst.config import FLOOR, Config, describe_keys, load_config, parse_overrides
 from easyfirst.dataset import Dataset
 from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
 from easyfirst.files import locked, write_json
@@ -82,11 +84,13 @@ class Trainer:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         self.config, self.run, self.progress = config, Run.of(config, dataset), Progress()
+        cpu.keep_freed_memory()
         self.learner = Learner.create(config, dataset)
         self.model, self.device, features = self.learner.model, self.learner.device, self.learner.features(dataset)
         self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
         self.val = self.learner.examples(features, dataset.validation_items())
         self.curriculum = experiment.build_curriculum(self.learner, self.examples)
+        self.noise_unit = experiment.noise_unit(config, self.examples)
         self.optimiser = make_optimiser(self.model, config)
         self.average = Average(self.model, config.ema) if config.ema else None
         self.kept = replace(self.learner, model=self.average.model) if self.average else self.learner
@@ -108,19 +112,21 @@ class Trainer:
             self.model.set_epoch(epoch)
             if (rate := curriculum.dropout(step)) is not None:
                 set_dropout(self.model, rate)
+        self.model.set_noise(curriculum.noise(step) / self.noise_unit)
         for name in ("features", "people"):
             if name in scenes:
                 scenes[name] = add_noise(scenes[name], curriculum.noise(step))
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(config, step, curriculum.steps_per_epoch)
 
-        with torch.autocast(
-            "cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, config.precision == "bf16"
-        ):
-            losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)
-        loss = (curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses) * losses).sum() + auxiliary
-        self.optimiser.zero_grad()
-        loss.backward()
+        bf16 = cpu.uses_bf16(config, self.device)
+        with nullcontext() if bf16 else cpu.fast_products(config, self.device):
+            with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, bf16):
+                losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)
+            weights = curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses)
+            loss = (weights * losses).sum() + auxiliary
+            self.optimiser.zero_grad()
+            loss.backward()
         if config.clip_value:
             nn.utils.clip_grad_value_(self.model.parameters(), config.clip_value, foreach=True)
         if config.clip_norm:
@@ -210,6 +216,10 @@ class Trainer:
         self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
         if not self.progress.log:
             words = self.examples.dataset.arrays["lengths"][self.examples.captions]
+            speech = {}
+            if self.model.reads_speech:
+                spoken = self.examples.dataset.arrays["speech_lengths"][self.examples.captions]
+                speech["events_with_speech_cut"] = int((spoken > self.config.speech_words).sum())
             self.note(
                 items=len(self.examples.items),
                 training_sentences=len(words),
@@ -217,6 +227,7 @@ class Trainer:
                 vocabulary=len(self.learner.vocabulary),
                 parameters=sum(weight.numel() for weight in self.model.parameters()),
                 stage1_steps=self.curriculum.switch,
+                **speech,
                 **self.curriculum.describe(),
             )
             self.save()
@@ -224,6 +235,8 @@ class Trainer:
     def fit(self, quiet: bool = False) -> None:
         self.begin()
         config, progress, dataset = self.config, self.progress, self.examples.dataset
+        if cpu.notice(config, self.device):
+            say(cpu.notice(config, self.device))
         if not quiet:
             setup = progress.log[0] | {"step": progress.step}
             say(", ".join(f"{name} {round(value, 3)}" for name, value in setup.items()))
@@ -251,7 +264,28 @@ class Trainer:
                     raise Stopped(signals[0])
             self.save()
             summary = {name: value for name, value in asdict(progress).items() if name not in ("unlogged", "stale")}
-            write_json(self.run.trained, summary | provenance() | {"hardware": hardware(self.device)}, None)
+            machine = hardware(self.device) + cpu.describe(config, self.device)
+            write_json(self.run.trained, summary | provenance() | {"hardware": machine}, None)
+
+
+def memorise(config: Config, dataset: Dataset) -> None:
+    """What the floor does in place of training. It leaves the same files, as a run of no steps."""
+    started = time.monotonic()
+    run = Run.of(config, dataset)
+    learner = Learner.create(config, dataset)
+    assert isinstance(learner.model, Nearest)
+    examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
+    learner.model.memorise(
+        map(examples.scenes, examples.blocks(examples.distinct_scenes)),
+        torch.from_numpy(examples.tokens),
+        torch.from_numpy(examples.lengths),
+        torch.from_numpy(np.diff(examples.distinct_scenes, append=len(examples.lengths))),
+    )
+    save_checkpoint(run.best, learner.checkpoint() | {"step": 0})
+    setup = {"step": 0, "items": len(examples.items), "training_sentences": len(examples.lengths), "parameters": 0}
+    run.log.write_text(json.dumps(setup) + "\n")
+    summary = {"step": 0, "best_step": 0, "sentences": 0, "seconds": time.monotonic() - started, "log": [setup]}
+    write_json(run.trained, summary | provenance() | {"hardware": hardware(learner.device)}, None)
 
 
 def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
@@ -259,6 +293,7 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
 
     If another process is at work on the run, wait for it, or without `wait` raise BlockingIOError.
     """
+    config = config.floor() if config.model == FLOOR else config
     dataset = Dataset(config.data)
     experiment.check(config, dataset)
     run = Run.of(config, dataset)
@@ -266,6 +301,8 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
         torch.set_num_threads(config.threads)
     with locked(run.lock, wait):
         run.claim(config, dataset)
+        if config.model == FLOOR and not run.trained.exists():
+            memorise(config, dataset)
         if not run.trained.exists():
             if teacher := config.teacher_config():
                 train(teacher, wait, quiet)
@@ -290,7 +327,9 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     config = load_config(args.config, parse_overrides(args.overrides), args.demo)
     dataset = experiment.open_data(config, args.demo)
-    if not dataset.existing(["val"]):
+    if config.model == FLOOR:
+        say("model=nearest trains nothing, so the seed and the keys of models, training and curricula have no effect.")
+    elif not dataset.existing(["val"]):
         say(f"{config.data} has no validation split, so the checkpoint is chosen on the training items.")
     try:
         run = train(config, wait=False)

@@ -111,6 +111,11 @@ class Examples:
             ).long()
         if "sentence_vectors" in arrays:
             scenes["sentence_vectors"] = self.features.get("sentence_vectors", captions)
+        if "speech" in arrays:
+            spoken = np.minimum(arrays["speech_lengths"][captions], self.config.speech_words).astype(np.int64)
+            words = arrays["speech"][ranges(self.dataset.speech_starts[captions], spoken)]
+            scenes["speech"] = torch.from_numpy(self.ids[words]).long()
+            scenes["speech_lengths"] = torch.from_numpy(spoken)
         return scenes
 
     def stored_vectors(self) -> Array:

@@ -15,6 +15,7 @@ from easyfirst.files import read_yaml
 _PACKAGE = Path(__file__).resolve().parent
 SCRIPTS = _PACKAGE / "flat" if (_PACKAGE / "flat").is_dir() else _PACKAGE.parent  # in a wheel, or in a checkout
 CONFIGS = SCRIPTS / "configs"
+FLOOR = "nearest"  # the model that trains nothing
 
 
 def key(default: Any, doc: str, *choices: str, low: float = 0, below: float = math.inf) -> Any:
@@ -31,6 +32,7 @@ class Config:
     runs: str = key("runs", "Where runs, their teachers and cached difficulties are kept.")
     device: str = key("auto", "`auto` (CUDA when present), `cpu`, `cuda` or `cuda:N`.")
     threads: int = key(0, "CPU threads; 0 leaves the choice to torch.")
+    cpu_products: str = key("auto", "The library for a CPU's float32 products.", "auto", "default", "onednn")
     splits: tuple[str, ...] = key(("val", "test"), "The splits to decode and score after training.", "val", "test")
     checkpoint_seconds: float = key(120.0, "Time between saves of the last checkpoint.")
 
@@ -48,7 +50,10 @@ class Config:
     max_events_decoded: int = key(16, "Videos: describe each one's first events.", low=1)
 
     # Model
-    model: str = key("lstm", "Images: `lstm`. Poses: `gru`, `text`. Videos: `vltint`, `vanilla`, `xl`, `xlrg`, `mart`.")
+    model: str = key(
+        "lstm",
+        "Images: `lstm`. Poses: `gru`, `text`. Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any: `nearest`.",
+    )
     width: int = key(512, "Hidden width.", low=2)
     layers: int = key(2, "Layers, in all models but the LSTM.", low=1)
     dropout: float = key(0.5, "The rate when there is no dropout ramp.", below=1)
@@ -63,6 +68,11 @@ class Config:
     vl_weight: float = key(1.0, "VLTinT: weight of the VL loss.")
     hard_selection: bool = key(False, "VLTinT: HAM's hard selection.")
     share_word_dropout: bool = key(True, "VLTinT: a scene word's occurrences in a batch share a dropout mask (faster).")
+    scene_words: bool = key(True, "VLTinT: pool the dataset's scene words, if it has any.")
+    memory_events: int = key(0, "VLTinT: how many earlier events a slot remembers; 0 is all.")
+    speech_words: int = key(100, "`speech_vltint`: read each event's first spoken words.", low=1, below=2001)
+    speech_min_count: int = key(3, "`speech_vltint`: a word of the speech alone needs this many occurrences.", low=1)
+    nearest_items: int = key(30, "`nearest`: k, the training scenes whose captions are candidates.", low=1, below=1001)
 
     # Training
     epochs: int = key(30, "An epoch is the steps that one plain pass over the training items takes.", low=1)
@@ -172,8 +182,17 @@ class Config:
         curriculum = names[names.index("difficulty") : names.index("ramp_epochs")]
         return replace(self, **{name: getattr(Config, name) for name in curriculum})
 
+    def floor(self) -> Config:
+        """The run of `nearest` on the same items. It reads all words and events, and no key of a model or its training."""
+        kept = [*PLACES, "subset", "subset_seed", "held_out", "max_events_decoded", "recall", "nearest_items"]
+        kept += ["held_out_after"] * self.held_out
+        whole = {"min_count": 1, "max_words": 60, "max_events": 1000, "speech_min_count": 1, "speech_words": 2000}
+        return Config(**{name: getattr(self, name) for name in kept} | whole | {"model": FLOOR})
+
     def settings(self) -> dict[str, Any]:
         """The values that can change the result and differ from their defaults."""
+        if self.model == FLOOR and self != self.floor():
+            return self.floor().settings()
         ignored = PLACES + [n for n, used in self._conditional().items() if not used]
         return {n: v for n, v in self.plain().items() if n not in ignored and getattr(self, n) != KEYS[n].default}
 
@@ -190,6 +209,8 @@ class Config:
 
     def teacher_config(self) -> Config | None:
         """The run that must finish before this one can start."""
+        if self.model == FLOOR:
+            return None
         vanilla = replace(self.vanilla(), out="", splits=())
         if self.difficulty == "loss" and self.teacher != "self":
             return replace(vanilla, subset=0, held_out=self.teacher == "held")

@@ -69,6 +69,15 @@ class Dataset:
         return offsets(self.arrays["lengths"])
 
     @cached_property
+    def speech_starts(self) -> Array:
+        return offsets(self.arrays["speech_lengths"])
+
+    @property
+    def speech_only(self) -> bool:
+        """Whether the features are made from the speech, and so add nothing to it."""
+        return self.description["encoder"].get("name") == "speech"
+
+    @cached_property
     def people_starts(self) -> Array:
         return offsets(self.arrays["people_per_row"])
 
@@ -110,14 +119,15 @@ class Dataset:
             raise UserError(f"{self.folder} has {len(order)} training items, too few for {key}={getattr(config, key)}.")
         return np.sort(order[start : start + config.subset if config.subset else None])
 
-    def frequent_words(self, items: Array, min_count: int) -> list[str]:
-        """The words that these items' captions use often enough, commonest first."""
-        starts, counts = self.starts["tokens"], np.zeros(len(self.words), np.int64)
+    def frequent_words(self, items: Array, min_count: int, array: str = "tokens") -> list[str]:
+        """The words that these items' captions, or their `speech`, use often enough, commonest first."""
+        starts = self.starts[array]
+        counts = np.zeros(len(self.words), np.int64)
         for block in np.array_split(items, len(items) // 4096 + 1):
-            tokens = self.arrays["tokens"][ranges(starts[block], starts[block + 1] - starts[block])]
+            tokens = self.arrays[array][ranges(starts[block], starts[block + 1] - starts[block])]
             counts += np.bincount(tokens, minlength=len(counts))
         kept = sorted(np.flatnonzero(counts >= min_count), key=lambda i: (-counts[i], self.words[i]))
-        if not kept:
+        if not kept and array == "tokens":
             raise UserError(f"no word occurs {min_count} times in the training captions. Lower min_count.")
         return [self.words[i] for i in kept]
 

@@ -150,8 +150,30 @@ def _youcook2(folder: Path, world: _World, scale: int) -> Source:
     return videos.read_youcook2(folder, None)
 
 
+def _youcook2_speech(folder: Path, world: _World, scale: int) -> Source:
+    """The cook names a step's facts amid chatter, and now and then says nothing."""
+    speech = {}
+    for split, count in (("train", 120 * scale), ("val", 24)):
+        annotations = {}
+        for n in range(count):
+            steps = [world.facts(COOKING) for _ in range(world.pick.randint(2, 3))]
+            annotations[f"{split}{n}"] = {
+                "duration": 10 * len(steps),
+                "timestamps": [[10 * event, 10 * event + 8] for event in range(len(steps))],
+                "sentences": ["{} the {} in the {}".format(*facts) for facts in steps],
+            }
+            for event, facts in enumerate(steps):
+                lines = ["take your {1}".format(*facts), "we {0} it in a {2}".format(*facts)]
+                said = [world.spoken(line, BEFORE, AFTER) for line in lines]
+                speech[f"{split}{n}_{event}"] = [] if world.misaligned() else said
+        _dump(folder / f"yc2_{split}_anet_format.json", annotations)
+    _dump(folder / "speech.json", speech)
+    return videos.read_youcook2(folder, None, folder / "speech.json")
+
+
 DATASETS: dict[str, Callable[[Path, _World, int], Source]] = {
     "images": _images, "poses": _poses, "activitynet": _activitynet, "youcook2": _youcook2,
+    "youcook2_speech": _youcook2_speech,
 }  # fmt: skip
 
 

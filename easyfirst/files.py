@@ -163,9 +163,9 @@ def read_arrays(path: Path, *names: str) -> Mapping[str, Array]:
 
 
 def find(folder: Path, *names: str) -> Path | None:
-    """The first of these names in a folder or the two levels below it, in any letter case."""
+    """The first of these names in a folder or the three levels below it, in any letter case."""
     wanted, level = [name.lower() for name in names], [folder] if folder.is_dir() else []
-    for _ in range(3):
+    for _ in range(4):
         entries = [entry for parent in level for entry in os.scandir(parent) if not entry.name.startswith((".", "__"))]
         if found := [entry for entry in entries if entry.name.lower() in wanted]:
             return Path(min(found, key=lambda entry: (wanted.index(entry.name.lower()), entry.path)).path)

@@ -65,8 +65,10 @@ def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> dict
         captions = [dataset.record(item)["captions"] for item in records.values()]
         for name, items in language.recall([predictions[name][0] for name in records], captions).items():
             scores.add(name, items, why="no reference has a verb with a body part")
-    early = scores.items["early_bleu"] = read_json(run.trained)["early"]
-    scores.values |= {f"early_bleu{n}": float(bleu(np.array(early), np.ones(len(early)), n)) for n in (1, 4)}
+    early = read_json(run.trained).get("early")  # the floor has no early steps
+    if early:
+        scores.items["early_bleu"] = early
+        scores.values |= {f"early_bleu{n}": float(bleu(np.array(early), np.ones(len(early)), n)) for n in (1, 4)}
     return asdict(scores) | facts | {"ids": digest(list(references))}
 
 

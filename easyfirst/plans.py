@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from easyfirst.config import PLACES, Config, load_config
+from easyfirst import scoring
+from easyfirst.config import FLOOR, PLACES, Config, load_config
 from easyfirst.dataset import Dataset, is_prepared
 from easyfirst.errors import UserError
 from easyfirst.readers.words import find_norms
@@ -16,6 +17,8 @@ from easyfirst.tables import Spec
 
 FORMAT = 1
 QUOTED = "quoted, not rerun"
+FLOOR_ROW = "Nearest (floor)"
+_FLOOR_NOTE = "Trains nothing: the most central caption of the {} nearest training items."
 
 
 @dataclass
@@ -68,6 +71,13 @@ def _obstacle(config: Config) -> str:
     return ""
 
 
+def _floor_metric(spec: Spec) -> str | None:
+    """The score on which rows are set against the floor: the table's first that compares text with references."""
+    if spec["kind"] == "words" or not spec.get("floor", True) or any(row["name"] == FLOOR_ROW for row in spec["rows"]):
+        return None
+    return next((name for name in (spec["compare_on"], *spec["metrics"]) if name.startswith(scoring.METRICS)), None)
+
+
 def make_plan(spec: Spec, request: Request, results: Path, open_data: Callable[[str], Dataset] = Dataset) -> Plan:
     dataset = open_data(request.base(spec).data)
     if request.demo and not dataset.demo:
@@ -97,6 +107,7 @@ def make_plan(spec: Spec, request: Request, results: Path, open_data: Callable[[
         variants = request.configs(
             spec, row, {"splits": [split], "out": ""} | ({} if size is None else {"subset": size})
         )
+        variants = [variant.floor() if variant.model == FLOOR else variant for variant in variants]
         if reason := _obstacle(variants[0]):
             return entry | {"runs": [], "reason": reason}
         count, runs = request.seeds or (1 if dataset.demo else row.get("seeds", spec["seeds"])), []
@@ -106,10 +117,20 @@ def make_plan(spec: Spec, request: Request, results: Path, open_data: Callable[[
             runs.append(list(named))
         return entry | {"runs": runs, "reason": ""}
 
+    rows_and_floor = list(spec["rows"])
+    metric = _floor_metric(spec)
+    if metric:
+        stored["floor"] = {"row": FLOOR_ROW, "metric": metric}
+        seeds = max(row.get("seeds", spec["seeds"]) for row in spec["rows"])  # one run stands beside every seed
+        note = _FLOOR_NOTE.format(request.base(spec).nearest_items)
+        rows_and_floor.append(
+            {"name": FLOOR_ROW, "set": {"model": FLOOR}, "average": [{}], "paper": {}, "seeds": seeds, "note": note}
+        )
+
     for size in (dataset.demo and spec.get("demo_sizes")) or spec.get("sizes") or [None]:
         rows = [
             row
-            for row in spec["rows"]
+            for row in rows_and_floor
             if (size != 0 or not row.get("subsets_only")) and (quoting or not row.get("quoted"))
         ]
         stored["lines"] += [line(row, size) for row in rows]

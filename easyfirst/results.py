@@ -25,6 +25,11 @@ class Cell:
     values: Array = field(default_factory=lambda: np.zeros((0, 1)))
     reason: str = ""  # why a seed, or every seed, has no value
     items: str = ""  # what was scored, and when; cells compare only if this is equal
+    repeated: bool = False  # one run, which no seed changes, stands for every seed
+
+    @property
+    def n(self) -> int:
+        return min(len(self.seeds), 1) if self.repeated else len(self.seeds)
 
     @property
     def mean(self) -> float | None:
@@ -32,7 +37,7 @@ class Cell:
 
     @property
     def deviation(self) -> float | None:
-        return float(self.values[:, 0].std(ddof=1)) if len(self.seeds) > 1 else None
+        return float(self.values[:, 0].std(ddof=1)) if self.n > 1 else None
 
 
 @dataclass
@@ -49,6 +54,23 @@ class Line:
 class Comparison:
     effect: Effect
     p_holm: float
+
+
+CLEARS, WITHIN_NOISE, NOT_ABOVE = "clears", "within noise", "does not clear"
+
+
+@dataclass
+class Clearance:
+    """A trained line's score minus the floor's."""
+
+    line: Line
+    effect: Effect
+
+    @property
+    def outcome(self) -> str:
+        if self.effect.mean <= 0:
+            return NOT_ABOVE
+        return CLEARS if self.effect.interval and self.effect.interval[0] > 0 else WITHIN_NOISE
 
 
 @dataclass
@@ -80,6 +102,7 @@ def _cell(line: Record, metric: str, plan: Record, records: dict[str, Record]) -
             cell.seeds.append(seed)
             rows.append(np.mean(found, 0))
     cell.values = np.array(rows)
+    cell.repeated = all(names == line["runs"][0] for names in line["runs"])
     return cell
 
 
@@ -118,9 +141,8 @@ def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: flo
         pseudo = fit(stacked) + (n - 1) * (without.mean(0) - without)
         for i, name in enumerate(REGRESSION):
             flat = name.startswith("saving") and pseudo[:, 0, 0].mean() <= 0
-            line.cells[name] = (
-                Cell(reason="the score does not rise with the data") if flat else Cell(seeds, pseudo[:, i], reason)
-            )
+            fitted = Cell(seeds, pseudo[:, i], reason, repeated=cells[0].repeated)
+            line.cells[name] = Cell(reason="the score does not rise with the data") if flat else fitted
     return line
 
 
@@ -133,6 +155,8 @@ class Table:
         self.records = {name: read_stored(folder / "scores" / f"{name}.json") for name in sorted(names)}
         fitted = plan["kind"] == "regression"
         compared = [] if fitted else [plan["compare_on"], *(claim["metric"] for claim in plan["claims"])]
+        self.floor_row: str | None = plan.get("floor", {}).get("row")
+        self.floor_metric: str = plan.get("floor", {}).get("metric", "")
         self.measured: list[Line] = []  # as planned; a regression's `lines` are fits to these
         for entry in plan["lines"]:
             cells = {metric: _cell(entry, metric, plan, self.records) for metric in {*plan["metrics"], *compared}}
@@ -150,6 +174,24 @@ class Table:
             self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
         self.signatures = sorted({scores["signature"] for scores in scored})
         self._compare()
+        self.clearances = self._clearances()
+
+    @property
+    def trained(self) -> list[Line]:
+        """The measured lines without the floor's."""
+        return [line for line in self.measured if line.row != self.floor_row]
+
+    def _clearances(self) -> list[Clearance]:
+        floors = {line.size: line for line in self.measured if line.row == self.floor_row}
+        found = []
+        for line in (line for line in self.trained if line.size in floors):
+            seeds, values = _paired([line.cells[self.floor_metric], floors[line.size].cells[self.floor_metric]])
+            if seeds:
+                found.append(Clearance(line, Effect.of(values[0] - values[1])))
+        return found
+
+    def clearance(self, line: Line) -> Clearance | None:
+        return next((found for found in self.clearances if found.line is line), None)
 
     def row(self, name: str) -> list[Line]:
         return [line for line in self.lines if line.row == name]
@@ -168,9 +210,14 @@ class Table:
         return Effect.of(np.mean(values[::2], 0) - np.mean(values[1::2], 0)) if seeds else None
 
     def _compare(self) -> None:
-        """The rows' differences from the baseline and the claims are one family for Holm's correction."""
+        """The rows' differences from the baseline and the claims are one family for Holm's correction.
+
+        The floor is no hypothesis of the table, so it stays out of the family.
+        """
         baseline, metric = self.plan["baseline"], self.plan["compare_on"]
-        tests = [(line.row, baseline, metric, line.size) for line in self.lines if line.row != baseline]
+        tests = [
+            (line.row, baseline, metric, line.size) for line in self.lines if line.row not in (baseline, self.floor_row)
+        ]
         tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
         effects = {test: effect for test in dict.fromkeys(tests) if (effect := self._effect(*test))}
         adjusted = holm([effect.p for effect in effects.values()])

@@ -17,7 +17,7 @@ import torch
 import yaml
 
 from easyfirst import __version__
-from easyfirst.config import SCRIPTS, Config, checked
+from easyfirst.config import FLOOR, SCRIPTS, Config, checked
 from easyfirst.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import digest, file_digest, read_json, read_yaml, replacing, write_json, write_text
@@ -42,6 +42,8 @@ def identity(config: Config, dataset: Dataset) -> dict[str, Any]:
 
 
 def run_name(config: Config, dataset: Dataset) -> str:
+    if config.model == FLOOR:
+        return f"{FLOOR}-{digest(identity(config, dataset))[:12]}"
     curriculum = "" if config.difficulty == "none" else f"-{config.difficulty}"
     model = re.sub(r"\W", "_", config.model)
     return f"{model}{curriculum}-seed{config.seed}-{digest(identity(config, dataset))[:12]}"

@@ -11,6 +11,7 @@ RAW = Path("data/raw")
 _GITHUB = "https://raw.githubusercontent.com"
 _MART = f"{_GITHUB}/jayleicn/recurrent-transformer/3c31d2444c178ccbc78998d2ae1d4910b02b95ae/densevid_eval"
 _VLTINT = f"{_GITHUB}/UARK-AICV/VLTinT/287911aa64b64c314089b720e8fd475463c9b418"
+_VIDIL = f"{_GITHUB}/MikeWangWZHL/VidIL/a8ec9faf63dc003fb541b8c9e552774cbe9483f2"
 _NORMS = f"{_GITHUB}/ArtsEngine/concreteness/0e52728a0c419c7755924b6c8b9d467b3c01720b"
 _FLICKR = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k"
 
@@ -22,9 +23,16 @@ class Origin:
     files: tuple[tuple[str, str], ...] = ()  # addresses, with their SHA-256 where it is known
     by_hand: str = ""
     options: str = ""
+    speech: str = ""  # the downloaded file that --speech takes
 
 
 # fmt: off
+_YOUCOOK2 = (
+    (f"{_MART}/yc2_data/yc2_train_anet_format.json",
+     "384766bdb78127fa93fc245519a991d99e11d9f0140ab4960ec60248b84973c8"),
+    (f"{_MART}/yc2_data/yc2_val_anet_format.json",
+     "d8bc1602958adcaa801155b0d2a9a203fa37cac7648ff7b50677538317f5c006"),
+)
 ORIGINS = {
     "coco": Origin("coco", "about 19 GB", (
         ("https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip", ""),
@@ -54,11 +62,15 @@ ORIGINS = {
          "8190386ae32ddfadabc51e4c4a777b218cc5591ad222ec86c45dd89802698a75"),
     ), "the features linked from github.com/UARK-AICV/VLTinT (c3d_env, c3d_agent, clip_b16)"),
     "youcook2": Origin("youcook2", "1 MB", (
-        (f"{_MART}/yc2_data/yc2_train_anet_format.json",
-         "384766bdb78127fa93fc245519a991d99e11d9f0140ab4960ec60248b84973c8"),
-        (f"{_MART}/yc2_data/yc2_val_anet_format.json",
-         "d8bc1602958adcaa801155b0d2a9a203fa37cac7648ff7b50677538317f5c006"),
+        *_YOUCOOK2,
+        (f"{_MART}/yc2_data/yc2_duration_frame.csv",
+         "ea6bbda10715a350375db5f7093e25a5909ea7f2084fc184daf749970580a3b8"),
     ), "rt_yc2_feat.tar.gz (12 GB), linked from github.com/jayleicn/recurrent-transformer, unpacked"),
+    "youcook2_speech": Origin("youcook2", "5 MB", (
+        *_YOUCOOK2,
+        (f"{_VIDIL}/shared_datasets/Youcook2/value_ann/videoid_2_subtitle_yc2c.json",
+         "cfb820c77736471623f857b2d6cbdc49411eff5330c6a9cd91015b9042a4ad27"),
+    ), speech="videoid_2_subtitle_yc2c.json"),
     "yoga": Origin("yoga", by_hand="subtitles and 3D poses of your own videos (docs/yoga.md)", options=" --fps FPS"),
     "humanml3d": Origin("humanml3d", by_hand="HumanML3D or KIT-ML, as github.com/EricGuo5513/HumanML3D describes"),
     "charades": Origin("activitynet", by_hand="train.json, val.json, test.json and features/<id>.npy (docs/data.md)"),
@@ -83,6 +95,5 @@ def how_to_get(data: str | Path) -> str:
         lines.append(f"  Download ({origin.size}): bash run_all.sh --download {name}")
     if origin.by_hand:
         lines.append(f"  Put in {raw}: {origin.by_hand}")
-    return "\n".join(
-        [*lines, f"  Prepare: python prepare_data.py {origin.kind} --source {raw} --out {data}{origin.options}"]
-    )
+    options = origin.options + (f" --speech {raw / origin.speech}" if origin.speech else "")
+    return "\n".join([*lines, f"  Prepare: python prepare_data.py {origin.kind} --source {raw} --out {data}{options}"])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from easyfirst import scoring
-from easyfirst.config import CONFIGS, Config, checked, locate
+from easyfirst.config import CONFIGS, FLOOR, Config, checked, locate
 from easyfirst.errors import UserError, unknown
 from easyfirst.files import expecting, read_yaml
 
@@ -19,7 +19,7 @@ METRICS = [
 ]  # fmt: skip
 _TABLE_KEYS = (
     "base", "title", "kind", "config", "set", "split", "metrics", "compare_on", "baseline", "rows", "claims", "note",
-    "quotes", "paper_metrics", "sizes", "demo_sizes", "saving_at", "seeds", "first_seed", "figures",
+    "quotes", "paper_metrics", "sizes", "demo_sizes", "saving_at", "seeds", "first_seed", "figures", "floor",
 )  # fmt: skip
 _ROW_KEYS = (
     "name", "use", "set", "config", "average", "seeds", "note", "paper", "paper_metrics", "paper_note", "quoted",
@@ -95,6 +95,8 @@ def _check(spec: Spec, where: object) -> None:
     offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
     if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
         raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
+    if not isinstance(spec["floor"], bool):
+        raise ValueError("`floor` must be true or false")
     if len(set(names)) < len(names):
         raise ValueError("two rows have the same name")
     if fitted and len(set(spec.get("sizes") or ())) < 2:
@@ -113,6 +115,7 @@ def completed(spec: Spec, name: str, where: object) -> Spec:
             row["average"] = [checked(values, where) for values in row["average"]]
         compare_on = "saving" if spec.get("kind") == "regression" else spec["metrics"][0]
         spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
+        spec = {"floor": True} | spec
         spec |= {"title": str(spec.get("title", name)), "baseline": str(spec.get("baseline", rows[0]["name"]))}
         spec |= {"rows": rows, "set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
         defaults = {"against": spec["baseline"], "metric": spec["compare_on"], "expect": "higher"}
@@ -141,6 +144,8 @@ def _controls(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str]) -> Spec:
     """The table that asks whether these curricula help: each beside vanilla and its controls."""
+    if config.model == FLOOR:
+        raise UserError(f"model={FLOOR} trains nothing, so no curriculum can change it. Every comparison shows it.")
     choice = ("difficulty", "level", "selection", "reverse", "pacing", "noise", "dropout_ramp")
     plain = {name: getattr(Config, name) for name in choice}
     own = {name: getattr(config, name) for name in choice}

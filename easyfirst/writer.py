@@ -24,6 +24,7 @@ from easyfirst.files import Array, digest, file_digest, locked, read_json, write
 from easyfirst.text import tokenise
 
 MAX_CAPTION = 10_000  # characters
+WORDS_PER_ROW = 35  # scene words, as in VLTinT
 
 
 @dataclass(slots=True)
@@ -36,6 +37,7 @@ class Item:
     duration: float = 0.0
     tokens: list[str] | None = None  # space-separated, where the source brings its own
     references: list[str] | None = None  # where they are not the captions
+    speech: list[str] | None = None  # what is said during each event of a video
 
 
 class Skip(Exception):
@@ -93,6 +95,8 @@ def _check_items(source: Source) -> list[Item]:
             )
             if source.kind == "video" and item.spans:
                 item.spans = [item.spans[i] for i in kept]
+            if item.speech:
+                item.speech = [item.speech[i] for i in kept]
         if not kept:
             source.tally.add("items without a caption left out", item.id)
     return [item for item in source.items if item.captions]
@@ -155,7 +159,12 @@ def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video
     }
     for name, value in loaded.items():
         if name == "scene_words":
-            arrays[name] = np.array([(ids(row[:35]) + [-1] * 35)[:35] for row in value], np.int32).reshape(-1, 35)
+            arrays[name] = np.full((len(value), WORDS_PER_ROW), -1, np.int32)
+            for stored, row in zip(arrays[name], value, strict=True):
+                stored[: len(row)] = ids(row[:WORDS_PER_ROW])
+        elif name == "speech":
+            arrays[name] = np.array([i for event in value for i in ids(event)], np.int32)
+            arrays["speech_lengths"] = np.array([len(event) for event in value], np.int32)
         elif name in ("features", "people", "sentence_vectors"):
             arrays[name] = value if value.dtype == np.float16 else value.astype(np.float32)
         elif name != "notes":
@@ -288,10 +297,25 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
     return Dataset(out)
 
 
+def _inputs(dataset: Dataset) -> str:
+    """Which of the video models' inputs a dataset has, and which it lacks."""
+    has = {
+        "visual features": not dataset.speech_only,
+        "people": "people" in dataset.arrays,
+        "scene words": "scene_words" in dataset.arrays,
+        "sentence vectors": "sentence_vectors" in dataset.arrays,
+    }
+    present = [name for name in has if has[name]] + ["speech"] * ("speech" in dataset.arrays)
+    missing = [name for name in has if not has[name]]
+    return f"  inputs: {', '.join(present)}" + (f"; missing: {', '.join(missing)}" if missing else "")
+
+
 def summary(dataset: Dataset) -> str:
     lines = [f"Prepared {dataset.folder}"]
     for name, listed in dataset.description["listed"].items():
         kept = [dataset.description[part][name] for part in ("items", "captions")]
         of = f" (of {listed[0]} and {listed[1]} listed)" * (kept != listed)
         lines += [f"  {name}: {kept[0]} items, {kept[1]} captions{of}"] * any(listed)
+    if dataset.kind == "video":
+        lines.append(_inputs(dataset))
     return "\n".join([*lines, *Tally(dataset.description["report"]).lines()])

@@ -11,13 +11,16 @@ from typing import Any
 from easyfirst.errors import UserError
 from easyfirst.files import column_name, expecting, find, parse_json, read_array, read_table, read_text
 from easyfirst.readers.images import IMAGE_SUFFIXES, assign_splits, item_id, one_vector, split_name
+from easyfirst.readers.speech import SUBTITLE_SUFFIXES, speech_during
 from easyfirst.readers.subtitles import seconds
 from easyfirst.readers.video_features import as_rows, row_spans
 from easyfirst.readers.videos import tidy_events
 from easyfirst.writer import Item, Loader, Skip, Tally
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ogv")
-_FILE, _CAPTIONS = ("file", "image", "video"), ("captions", "caption")
+_SUBTITLES = ("subtitles", "subtitle")
+_FILE = ("file", "image", "video", *_SUBTITLES)  # with subtitles alone, they are the video's file
+_CAPTIONS = ("captions", "caption")
 _LAYOUT = "`id`, `file`, an optional `split`, and `caption` or `captions`; for videos also `start` and `end`"
 
 
@@ -71,15 +74,37 @@ def _item(row: dict[str, Any], folder: Path, where: str) -> Item:
             starts, ends = (v if isinstance(v, list) else [v] * len(captions) for v in (given["start"], given["end"]))
             spans = [(_time(start), _time(end)) for start, end, _ in zip(starts, ends, captions, strict=True)]
         split = split_name(given["split"], where) if "split" in given else ""
-        path = folder / file.strip().replace("\\", "/")
-        return Item(
-            item_id(name),
-            split,
-            captions,
-            path,
-            spans,
-            _time(given.get("duration", 0)),
-        )
+        return Item(item_id(name), split, captions, _path(folder, file), spans, _time(given.get("duration", 0)))
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / name.strip().replace("\\", "/")
+
+
+def is_subtitles(item: Item) -> bool:
+    """Whether the item's own file holds its subtitles, so that speech is all there is of it."""
+    return item.file is not None and item.file.suffix.lower() in SUBTITLE_SUFFIXES
+
+
+def _subtitles(row: dict[str, Any], item: Item, folder: Path, tally: Tally) -> Path | None:
+    cell = next((str(row[name]).strip() for name in _SUBTITLES if row.get(name)), "")
+    if cell.lower().endswith(SUBTITLE_SUFFIXES):
+        return _path(folder, cell)
+    if cell:
+        tally.add("`subtitles` cells name no .vtt or .srt file; ignored", item.id)
+    return item.file if is_subtitles(item) else None
+
+
+def _add_speech(items: list[Item], subtitles: dict[str, Path], tally: Tally) -> None:
+    for item in items:
+        file = subtitles.get(str(item.id))
+        if file is None:
+            tally.add("videos have no subtitles; given no speech", item.id)
+            item.speech = [""] * len(item.captions)
+            continue
+        item.speech = speech_during(file, item.spans or [])
+        if "" in item.speech:
+            tally.add("events have no speech", item.id, item.speech.count(""))
 
 
 def _kind(item: Item) -> str:
@@ -90,8 +115,8 @@ def _kind(item: Item) -> str:
         if len(shape) > 2 and shape[-1] in (2, 3):
             return "pose"
         return "video" if item.spans else "image" if math.prod(shape) == max(shape, default=0) else "pose"
-    if suffix not in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
-        raise UserError(f"{item.file} is not named like an image, a video or a .npy file.")
+    if suffix not in IMAGE_SUFFIXES + VIDEO_SUFFIXES + SUBTITLE_SUFFIXES:
+        raise UserError(f"{item.file} is not named like an image, a video, subtitles or a .npy file.")
     return "image" if suffix in IMAGE_SUFFIXES else "video"
 
 
@@ -122,8 +147,13 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
     if path is None:
         raise UserError(f"{source} has no manifest.jsonl, manifest.csv or manifest.tsv. Give the file itself.")
     merged: dict[str, Item] = {}
+    subtitles: dict[str, Path] = {}
     for line, row in _rows(path):
-        item = _item(row, path.parent, where := f"{path}, line {line}")
+        where = f"{path}, line {line}"
+        item = _item(row, path.parent, where)
+        named = _subtitles(row, item, path.parent, tally)
+        if named and subtitles.setdefault(str(item.id), named) != named:
+            raise UserError(f"{where}: {item.id!r} already has the subtitles {subtitles[str(item.id)]}. Keep one file.")
         if (first := merged.setdefault(str(item.id), item)) is item:
             continue
         if first.file != item.file:
@@ -146,6 +176,9 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
     if len(kinds := {_kind(item) for item in by_suffix.values()}) > 1:
         raise UserError(f"{path} mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}. Make a manifest for each.")
     kind = kinds.pop()
+    if not stored_features and len(set(map(is_subtitles, items))) > 1:
+        bare = next(filter(is_subtitles, items))
+        raise UserError(f"{path}: {bare.id!r} has only subtitles, but others have a `file`. Give one to all or none.")
     for item in items:
         if kind == "video" and not item.spans:
             raise UserError(f"{path}: the video {item.id!r} needs a start and an end for each sentence.")
@@ -154,6 +187,10 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
     _fill_splits(items, path, seed, tally)
     if kind == "video":
         tidy_events(items, tally)
+        if subtitles:
+            _add_speech(items, subtitles, tally)
+    elif subtitles:
+        tally.add("subtitle files ignored, as only videos have speech", next(iter(subtitles.values())), len(subtitles))
     return kind, items
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,16 +40,24 @@ def read_poses(path: Path) -> Array:
     return array.reshape(len(array), -1)
 
 
-def pose_loader(fps: float | None) -> Loader:
+def _read_humanml3d_clip(path: Path) -> Array:
+    """The release has clips of one frame, stored as (joints, 3), and clips with NaN. Its split lists name both."""
+    frames = read_poses(path)
+    if not np.isfinite(frames).all():
+        raise Skip("whose poses hold NaN or infinity")
+    return frames.reshape(1, -1) if frames.shape[1] == 3 else frames
+
+
+def pose_loader(fps: float | None, reader: Callable[[Path], Array] = read_poses) -> Loader:
     """Load an item's file, cut to its span if it has one."""
-    read = functools.lru_cache(maxsize=1)(read_poses)
+    read = functools.lru_cache(maxsize=1)(reader)
 
     def load(item: Item) -> dict[str, Any]:
         if item.file is None or not item.file.exists():
             raise Skip("without a pose file")
         frames = read(item.file)
         if not item.spans:
-            return {"features": frames}
+            return {"features": frames, "notes": ["clips have a single frame"] * (len(frames) == 1)}
         if not fps:
             raise UserError("pose files carry no frame rate, and cutting them needs one. Give it with --fps.")
         first, last = math.floor(item.spans[0][0] * fps), math.ceil(item.spans[0][1] * fps)
@@ -112,7 +121,7 @@ def read_humanml3d(folder: Path, fps: float | None) -> Source:
     if not joints or not texts:
         raise UserError(f"{folder} needs the folders new_joints and texts, beside train.txt, val.txt and test.txt.")
     if not fps and (sample := min(joints.glob("*.npy"), default=None)):
-        fps = 12.5 if read_array(sample).shape[1:2] == (21,) else 20
+        fps = 12.5 if read_array(sample).shape[-2:] == (21, 3) else 20
         say(f"Taking {fps} frames a second, as in {'HumanML3D' if fps == 20 else 'KIT-ML'}; --fps gives another rate.")
     items, tally = [], Tally()
     for split in ("train", "val", "test"):
@@ -131,4 +140,4 @@ def read_humanml3d(folder: Path, fps: float | None) -> Source:
             for span, sentences in captions.items():
                 key = f"{name}@{span[0]:g}-{span[1]:g}" if any(span) else name
                 items.append(Item(key, split, sentences, joints / f"{name}.npy", [span] if any(span) else None))
-    return Source("pose", "humanml3d", items, pose_loader(fps), ENCODER, tally)
+    return Source("pose", "humanml3d", items, pose_loader(fps, _read_humanml3d_clip), ENCODER, tally)

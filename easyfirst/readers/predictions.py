@@ -8,8 +8,8 @@ from typing import Any
 
 from easyfirst.errors import UserError
 from easyfirst.files import expecting, read_json
+from easyfirst.readers.archives import aliases
 from easyfirst.readers.images import bare, item_id
-from easyfirst.readers.video_features import aliases
 
 
 def _text(value: object) -> str:

@@ -9,11 +9,14 @@ from typing import Any
 
 from easyfirst.errors import UserError
 from easyfirst.files import expecting, find, read_json, read_text
-from easyfirst.readers.images import split_name
-from easyfirst.readers.video_features import Durations, aliases, feature_loader
-from easyfirst.writer import Item, Source, Tally
+from easyfirst.readers import speech as spoken
+from easyfirst.readers.archives import Archive, aliases
+from easyfirst.readers.images import assign_splits, split_name
+from easyfirst.readers.video_features import Durations, NoFeatures, feature_loader
+from easyfirst.writer import Item, Loader, Source, Tally
 
 LAYOUT = "an object from video id to `duration`, `timestamps` ([start, end] pairs) and as many `sentences`"
+DEVELOPMENT_SHARE = 0.1  # of YouCook2's training videos, when it is prepared with speech
 
 
 def read_annotations(path: Path, split: str = "train") -> list[Item]:
@@ -78,21 +81,53 @@ def _with_second_references(first: Path, second: Path | None, split: str) -> lis
     return items
 
 
-def _source(name: str, items: list[Item], folder: Path, features: Path | None, note: str = "") -> Source:
-    tally, durations = Tally(), _read_durations(find(folder, "anet_duration_frame.csv", "yc2_duration_frame.csv"))
-    tidy_events(items, tally)
+def _find_durations(dataset: str, items: list[Item], folders: list[Path]) -> Durations:
+    """From the first durations file that lists any of these videos."""
+    for folder in folders:
+        for path in Archive(folder, dataset).named(r"(anet|yc2)_duration_frame\.csv"):
+            durations = _read_durations(path)
+            if any(alias in durations for item in items for alias in aliases(item.id)):
+                return durations
+    return {}
+
+
+def _visual(dataset: str, items: list[Item], folder: Path, features: Path | None, tally: Tally) -> tuple[Loader, str]:
+    """The loader of the stored features, and the name of their layout."""
+    durations = _find_durations(dataset, items, [folder, features] if features else [folder])
+    kept_anyway = {"_0CqozZun3U": (294.227, 0)} if durations else {}  # the released programs' one exception
+    found = feature_loader(features or folder, kept_anyway | durations, dataset == "youcook2", dataset, items, tally)
     for item in items if durations else ():
         if not any(alias in durations for alias in aliases(item.id)):
             tally.add(f"{item.split} videos are absent from the durations file", item.id)
-    if durations:  # the one video that the released programs keep without an entry
-        durations.setdefault("_0CqozZun3U", (294.227, 0))
-    load, layout = feature_loader(features or folder, durations, round_up=name == "youcook2")
-    return Source(
-        "video", name, items, load, {"name": "external", "features": layout}, tally, layout != "COOT", note=note
-    )
+    return found
 
 
-def read_activitynet(folder: Path, features: Path | None) -> Source:
+def _source(
+    dataset: str, name: str, items: list[Item], folder: Path, features: Path | None, speech: Path | None, note: str = ""
+) -> Source:
+    tally = Tally()
+    tidy_events(items, tally)
+    try:
+        load, layout = _visual(dataset, items, folder, features, tally)
+    except NoFeatures:
+        if features or not speech:
+            raise
+        source = Source("video", name, items, spoken.WithSpeech(), spoken.ENCODER, tally)
+        inputs = "The input is speech, with no visual features"
+    else:
+        encoder = {"name": "external", "features": layout}
+        source = Source("video", name, items, load, encoder, tally, parallel=layout != "COOT", note=note)
+        if not speech:
+            return source
+        source.load = spoken.WithSpeech(load)
+        inputs = "The input is speech beside visual features"
+    spoken.add_event_speech(speech, items, tally)
+    source.name = f"{name}-speech"  # no table quotes a paper beside this name
+    source.note = f"{inputs}, so these scores reproduce no published ones. {note}".strip()
+    return source
+
+
+def read_activitynet(folder: Path, features: Path | None, speech: Path | None = None) -> Source:
     if not (train := find(folder, "train.json")):
         raise UserError(f"{folder} has no train.json.")
     if find(folder, "anet_entities_val_1.json"):
@@ -112,10 +147,11 @@ def read_activitynet(folder: Path, features: Path | None) -> Source:
             items += _with_second_references(first, find(folder, pattern.format(2)) if "{" in pattern else None, split)
         elif split == "val":
             raise UserError(f"{folder} has none of val.json, val_1.json and anet_entities_val_1.json.")
-    return _source(name, items, folder, features, note)
+    return _source("activitynet", name, items, folder, features, speech, note)
 
 
-def read_youcook2(folder: Path, features: Path | None) -> Source:
+def read_youcook2(folder: Path, features: Path | None, speech: Path | None = None, seed: int = 0) -> Source:
+    """With speech, the official validation videos become the test split, and some training videos validate."""
     train, val = (find(folder, f"yc2_{split}_anet_format.json") for split in ("train", "val"))
     if train and val:
         items = read_annotations(train, "train") + read_annotations(val, "val")
@@ -125,4 +161,15 @@ def read_youcook2(folder: Path, features: Path | None) -> Source:
         raise UserError(
             f"{folder} has neither youcookii_annotations_trainval.json nor yc2_{{train,val}}_anet_format.json."
         )
-    return _source("youcook2", items, folder, features)
+    if not speech:
+        return _source("youcook2", "youcook2", items, folder, features, None)
+    training = [item.id for item in items if item.split == "train"]
+    development = max(1, round(DEVELOPMENT_SHARE * len(training)))
+    splits = assign_splits(training, seed, development, 0)
+    for item in items:
+        item.split = splits[item.id] if item.split == "train" else "test"
+    note = (
+        "The test split is YouCook2's official validation videos; "
+        f"the validation split is {development} videos set aside from its training videos."
+    )
+    return _source("youcook2", "youcook2", items, folder, features, speech, note)

@@ -70,6 +70,10 @@ def _effects(figure: Any, table: Table) -> bool:
                 axes.plot(interval, [len(names)] * 2, color=colour)
             names.append(f"{line.row}{f', {line.size:,}' if line.size else ''} (n = {comparison.effect.n})")
     axes.axvline(0, color="black", linewidth=0.8)
+    floors = [found for found in table.clearances if found.line.row == table.plan["baseline"]]
+    if len(floors) == 1 and table.floor_metric == table.plan["compare_on"]:
+        axes.axvline(-floors[0].effect.mean, color="#b5442e", linestyle="--", linewidth=0.8, label=table.floor_row)
+        _legend(figure, axes)
     axes.set_yticks(range(len(names)), names)
     what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus {table.plan['baseline']}"
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{what}, 95% interval; blue: Holm's p < 0.05")
@@ -79,7 +83,7 @@ def _effects(figure: Any, table: Table) -> bool:
 
 def _ramps(figure: Any, table: Table) -> bool:
     """The noise and dropout that the last row's first run logged."""
-    if not (found := _series(table, table.measured[-1], "ramps")):
+    if not (found := _series(table, table.trained[-1], "ramps")):
         return False
     epochs, noise, dropout = np.array(found[0], float).T
     for axes, values, name in zip(

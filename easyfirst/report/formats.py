@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from easyfirst.results import Comparison, Line, Table, Verdict
+from easyfirst.results import CLEARS, NOT_ABOVE, WITHIN_NOISE, Comparison, Line, Table, Verdict
 
 _LABELS = {
     "bleu1": "BLEU-1", "bleu4": "BLEU-4", "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "div2": "Div-2",
@@ -57,6 +57,25 @@ def _reasons(table: Table, line: Line) -> list[str]:
     ]
 
 
+def floor_statement(table: Table) -> str:
+    """Which trained rows do not beat the floor, in plain words."""
+    if not table.clearances:
+        return ""
+    metric = table.floor_metric
+    named: dict[str, list[str]] = {CLEARS: [], WITHIN_NOISE: [], NOT_ABOVE: []}
+    for found in table.clearances:
+        size = f" at {found.line.size:,} items" if found.line.size else ""
+        named[found.outcome].append(f"{found.line.row}{size} ({signed(found.effect.mean, metric)})")
+    sentences = []
+    if named[NOT_ABOVE]:
+        rows = "; ".join(named[NOT_ABOVE])
+        sentences.append(f"Does not clear the floor, which trains nothing, in {label(metric)}: {rows}.")
+    if named[WITHIN_NOISE]:
+        rows = "; ".join(named[WITHIN_NOISE])
+        sentences.append(f"Above the floor in {label(metric)}, but not shown to be beyond the noise: {rows}.")
+    return " ".join(sentences) or f"Every trained row clears the floor in {label(metric)}."
+
+
 def low_loss_words(table: Table) -> list[Marked]:
     return table.samples(table.lines[0]).get("low_loss", [])
 
@@ -86,12 +105,12 @@ def grid(table: Table) -> Grid:
             text = "" if cell.mean is None else f"{cell.mean:z.{places}f}"
             text += "" if cell.deviation is None else f" ± {cell.deviation:.{places}f}"
             row.append(f"{text} ({line.paper[metric]:.{places}f})".strip() if metric in line.paper else text)
-        seeds = sorted({len(line.cells[metric].seeds) for metric in table.metrics} - {0})
+        seeds = sorted({line.cells[metric].n for metric in table.metrics} - {0})
         rows.append(
             [*row, "/".join(map(str, seeds)), effect_text(table.difference(line), on), p_text(table.difference(line))]
         )
     method = f"Mean ± deviation over n seeds, on the {table.plan['split']} split."
-    if len({len(line.cells[table.metrics[0]].seeds) for line in table.lines} - {0}) > 1:
+    if len({line.cells[table.metrics[0]].n for line in table.lines if line.row != table.floor_row} - {0}) > 1:
         method += " A difference uses only the seeds that both rows have."
     quoted = ["Values in parentheses are quoted from the paper."] * any(line.paper for line in table.lines)
     return Grid(
@@ -104,7 +123,11 @@ def grid(table: Table) -> Grid:
             "p (Holm)",
         ],
         rows,
-        [" ".join([*table.notes, method, *quoted]), *(f"[{n}] {note}" for n, note in enumerate(footnotes, 1))],
+        [
+            " ".join([*table.notes, method, *quoted]),
+            *(f"[{n}] {note}" for n, note in enumerate(footnotes, 1)),
+            *filter(None, [floor_statement(table)]),
+        ],
     )
 
 
@@ -130,6 +153,13 @@ def _effect_cells(comparison: Comparison | None) -> list[float | None]:
     return [comparison.effect.mean, *(comparison.effect.interval or (None, None)), comparison.p_holm]
 
 
+def _floor_cells(table: Table, line: Line) -> list[object]:
+    found = table.clearance(line)
+    if found is None:
+        return [None] * 4
+    return [found.outcome, found.effect.mean, *(found.effect.interval or (None, None))]
+
+
 def table_csv(table: Table) -> str:
     data = table.plan["data"]
     if table.plan["kind"] == "words":
@@ -139,15 +169,19 @@ def table_csv(table: Table) -> str:
     parts = ["", "_sd", "_n", *["_paper"] * quoted]
     header = ["row", *["items"] * sized, *(metric + part for metric in table.metrics for part in parts)]
     rows = [[*header, "compared_on", "difference", "low", "high", "p_holm", "data", "split", "note"]]
+    if table.floor_row:
+        rows[0] += ["floor", "floor_difference", "floor_low", "floor_high"]
     for line in table.lines:
         row: list[object] = [line.row, *[line.size] * sized]
         for metric in table.metrics:
             cell = line.cells[metric]
-            row += [cell.mean, cell.deviation, len(cell.seeds), line.paper.get(metric)][: len(parts)]
+            row += [cell.mean, cell.deviation, cell.n, line.paper.get(metric)][: len(parts)]
         note = " ".join(f"{text.rstrip('.')}." for text in (*_reasons(table, line), line.note, *table.notes) if text)
         rows.append(
             [*row, table.plan["compare_on"], *_effect_cells(table.difference(line)), data, table.plan["split"], note]
         )
+        if table.floor_row:
+            rows[-1] += _floor_cells(table, line)
     return _csv(rows)
 
 

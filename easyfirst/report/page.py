@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from easyfirst.report.formats import Marked, effect_text, grid, label, p_text
-from easyfirst.results import Table, Verdict
+from easyfirst.report.formats import Marked, effect_text, floor_statement, grid, label, p_text
+from easyfirst.results import CLEARS, Table, Verdict
 from easyfirst.validation import ngrams
 
 _STYLE = Path(__file__).with_name("style.css").read_text()
@@ -43,6 +43,15 @@ def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[
             yield "</ul>"
 
 
+def _floors(tables: Sequence[Table]) -> Iterable[str]:
+    """At the top of the page, since a verdict between two rows below the floor is of little use."""
+    short = [(n, t) for n, t in enumerate(tables) if any(found.outcome != CLEARS for found in t.clearances)]
+    if short:
+        yield "<h2>Against the floor</h2>"
+    for n, table in short:
+        yield f'<p><a href="#table{n}">{escape(table.title)}</a><br>{escape(floor_statement(table))}</p>'
+
+
 def _bold(words: Marked) -> str:
     return " ".join(f"<b>{escape(word)}</b>" if bold else escape(word) for word, bold in words)
 
@@ -63,7 +72,7 @@ def mark_repeats(paragraph: str) -> str:
 
 
 def _paragraphs(table: Table) -> Iterable[str]:
-    lines = [*table.row(table.plan["baseline"])[:1], table.lines[-1]]
+    lines = [*table.row(table.plan["baseline"])[:1], table.trained[-1]]
     first, last = (table.samples(line).get("paragraphs", {}) for line in (lines[0], lines[-1]))
     if rows := [[mark_repeats(text) for text in (*first[video], last[video][1])] for video in first if video in last]:
         yield "<h4>Paragraphs, with repeated 4-grams marked</h4>"
@@ -101,7 +110,7 @@ def render(
         parts.append(
             '<p class="demo">Demo data: generated scenes and tiny models. Nothing here reproduces a paper.</p>'
         )
-    parts += [*_verdicts(tables, verdicts), "<h2>Tables and figures</h2>"]
+    parts += [*_verdicts(tables, verdicts), *_floors(tables), "<h2>Tables and figures</h2>"]
     for n, table in enumerate(tables):
         laid, style = grid(table), "words" if table.plan["kind"] == "words" else "numbers"
         rows = [[escape(cell) if isinstance(cell, str) else _bold(cell) for cell in row] for row in laid.rows]

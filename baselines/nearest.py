@@ -1,0 +1,149 @@
+"""The floor, which trains nothing: the most central caption of the k nearest training scenes.
+
+A trained model that scores no better than this has learned less than a look-up gives.
+
+1. Scenes are compared by the cosine of their centred vectors, plus, where they have speech, the
+   cosine of its tf-idf vectors. A scene's vector is the mean of its rows; a pose clip's also has
+   their deviation, which shows what moves.
+2. The candidates are all captions of the k nearest training scenes.
+3. The most central one has the highest summed cosine with all candidates, over the tf-idf
+   vectors of their 1- to 4-grams. Ties go to the nearer scene.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from models import Captioner, Scenes, within
+
+SILENCE = 0  # the end token's id, which is never spoken, stands for an event without speech
+
+
+def _gram_table(tokens: Tensor, words: Tensor, scene: Tensor) -> tuple[Tensor, Tensor]:
+    """The id and the tf-idf weight of the 1- to 4-grams at each place of each caption: both (captions, 4 x places).
+
+    `words` is each caption's length and `scene` its scene. Each n-gram length has a norm of 1, as in CIDEr.
+    An n-gram's later occurrences in a caption, and places past its end, weigh 0.
+    """
+    tokens = tokens.long()
+    scenes = int(scene.max()) + 1
+    caption = torch.arange(len(tokens))[:, None].expand_as(tokens)
+    ids = torch.zeros_like(tokens)
+    all_ids, all_weights = [], []
+    for n in range(1, 5):
+        real = within(words - n + 1, tokens.size(1))
+        extended = ids * (int(tokens.max()) + 1) + tokens.roll(1 - n, 1)
+        ids = torch.zeros_like(tokens).masked_scatter(real, extended[real].unique(return_inverse=True)[1])
+        in_scenes = (ids[real] * scenes + scene[caption[real]]).unique() // scenes
+        idf = ((1 + scenes) / in_scenes.bincount(minlength=1).clamp(min=1)).log()
+        _, repeat, counts = (ids[real] * len(tokens) + caption[real]).unique(return_inverse=True, return_counts=True)
+        order = torch.arange(len(repeat))
+        first = torch.zeros_like(counts).scatter_reduce(0, repeat, order, "amin", include_self=False)
+        weights = torch.zeros(tokens.shape).masked_scatter(
+            real, idf[ids[real]] * counts[repeat] * (first[repeat] == order)
+        )
+        all_ids.append((4 * ids + n - 1).int())
+        all_weights.append(F.normalize(weights, dim=1))
+    return torch.cat(all_ids, 1), torch.cat(all_weights, 1)
+
+
+class Nearest(Captioner):
+    """Call `memorise` with the training set, then `generate`. It runs on the CPU."""
+
+    learns = False
+    reads_speech = True
+
+    def __init__(
+        self, vocab_size: int, nearest_items: int = 30, poses: bool = False, speech_only: bool = False
+    ) -> None:
+        super().__init__()
+        self.vocab_size = vocab_size
+        self.nearest_items = nearest_items
+        self.poses = poses
+        self.speech_only = speech_only
+        self.memory: dict[str, Tensor] = {}
+
+    def encode(self, scenes: Scenes) -> Tensor:
+        features = scenes["features"]
+        if "rows" not in scenes:
+            return features
+        clips = features.split(scenes["rows"].tolist())
+        if self.poses:
+            return torch.stack([torch.cat([clip.mean(0), clip.std(0, correction=0)]) for clip in clips])
+        return torch.stack([clip.mean(0) for clip in clips])
+
+    def memorise(self, scenes: Iterable[Scenes], tokens: Tensor, lengths: Tensor, captions_per_scene: Tensor) -> None:
+        """`scenes` gives the training scenes in blocks. Their captions follow in the same order."""
+        parts = defaultdict(list)
+        for block in scenes:
+            parts["vectors"].append(self.encode(block))
+            for name in {"speech", "speech_lengths"} & block.keys():
+                parts[name].append(block[name])
+        memory = {name: torch.cat(blocks) for name, blocks in parts.items()}
+        memory["centre"] = memory["vectors"].mean(0)
+        memory["vectors"] = F.normalize(memory["vectors"].sub_(memory["centre"]), dim=1).half()
+        self.set_extra_state(memory | {"tokens": tokens, "lengths": lengths, "captions": captions_per_scene})
+
+    def get_extra_state(self) -> dict[str, Tensor]:
+        return self.memory
+
+    def set_extra_state(self, state: Any) -> None:
+        """The memory is what a checkpoint holds. The tables below follow from it."""
+        self.memory = state
+        self.vectors = state["vectors"].float()
+        self.captions_of = torch.arange(len(state["tokens"])).split(state["captions"].tolist())
+        scene = torch.repeat_interleave(state["captions"])
+        self.grams, self.gram_weights = _gram_table(state["tokens"], state["lengths"] - 1, scene)
+        if "speech" in state:
+            counts = self._word_counts(state)
+            events_with = torch.bincount(counts.indices()[1], minlength=self.vocab_size)
+            self.word_idf = (len(counts) / events_with.clamp(min=1)).log() * (events_with > 0)
+            self.speech = self._tf_idf(counts)
+
+    def _word_counts(self, scenes: Scenes) -> Tensor:
+        """Sparse (events, vocab_size)."""
+        lengths = scenes["speech_lengths"]
+        silent = (lengths == 0).nonzero()[:, 0]
+        events = torch.cat([torch.repeat_interleave(lengths), silent])
+        words = torch.cat([scenes["speech"], torch.full_like(silent, SILENCE)])
+        size = (len(lengths), self.vocab_size)
+        ones = torch.ones(len(words))
+        return torch.sparse_coo_tensor(torch.stack([events, words]), ones, size, check_invariants=True).coalesce()
+
+    def _tf_idf(self, counts: Tensor) -> Tensor:
+        """Unit rows of (1 + ln count) x idf, still sparse."""
+        events, words = counts.indices()
+        weights = (1 + counts.values().log()) * self.word_idf[words]
+        norms = torch.zeros(len(counts)).index_add(0, events, weights**2).sqrt().clamp(min=1e-12)
+        return torch.sparse_coo_tensor(counts.indices(), weights / norms[events], counts.shape, check_invariants=True)
+
+    def similarity(self, scenes: Scenes) -> Tensor:
+        """(scenes, training scenes)."""
+        total = F.normalize(self.encode(scenes) - self.memory["centre"], dim=1) @ self.vectors.T
+        if "speech" not in self.memory:
+            return total
+        spoken = (self.speech @ self._tf_idf(self._word_counts(scenes)).to_dense().T).T
+        return spoken if self.speech_only else total + spoken
+
+    def _most_central(self, candidates: Tensor) -> list[int]:
+        """`candidates` are the numbers of some training captions."""
+        grams = self.grams[candidates]
+        weights = self.gram_weights[candidates]
+        _, places = grams.unique(return_inverse=True)
+        total = weights.new_zeros(grams.numel()).index_add(0, places.flatten(), weights.flatten())
+        with_others = (weights * (total[places] - weights)).sum(1)
+        best = candidates[with_others.round(decimals=4).argmax()]
+        return self.memory["tokens"][best, : self.memory["lengths"][best] - 1].tolist()
+
+    @torch.no_grad()
+    def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 20) -> list[list[int]]:
+        """A whole training caption for each scene, whatever the beam and the length."""
+        order = self.similarity(scenes).argsort(dim=1, descending=True, stable=True)
+        nearest = order[:, : self.nearest_items].tolist()
+        return [self._most_central(torch.cat([self.captions_of[scene] for scene in row])) for row in nearest]

@@ -1,0 +1,23 @@
+# VLTinT on YouCook2 with the cook's speech as its only input, sized for a CPU. No score here reproduces the paper's.
+base: activitynet_vltint
+data: data/youcook2_speech
+model: speech_vltint
+seed: 0
+width: 96
+layers: 1
+heads: 4
+word_width: 96
+scene_words: false  # the model reads the same words one by one
+memory_events: 1
+standardise: true
+max_events: 16
+max_events_decoded: 22
+
+epochs: 8
+batch_size: 8
+lr: 0.004
+patience: 0
+noise_units: deviation
+
+demo:
+  data: data/demo/youcook2_speech

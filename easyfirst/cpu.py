@@ -1,0 +1,114 @@
+"""Getting a CPU's full speed: which library multiplies matrices, where bf16 pays, and reusing freed memory.
+
+The choices follow from the processor's description and never from a timing, so a run repeats and
+resumes with the same rounding however busy the machine is. docs/performance.md has the rates.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from easyfirst.config import Config
+
+WIDE = 192  # below this width, oneDNN's set-up for each product costs more than its kernels save
+
+
+@dataclass(frozen=True)
+class Processor:
+    vendor: str
+    flags: frozenset[str]
+
+    @property
+    def has_bf16(self) -> bool:
+        return not self.flags.isdisjoint({"avx512_bf16", "amx_bf16", "bf16"})
+
+    @property
+    def slowed_by_mkl(self) -> bool:
+        """Torch's default library uses AVX-512 on Intel's processors only. oneDNN uses it on any."""
+        return self.vendor == "AuthenticAMD" and "avx512f" in self.flags
+
+
+@functools.cache
+def processor() -> Processor:
+    file = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"^(\w+)\s*: (.*)$", file.read_text() if file.exists() else "", re.MULTILINE))
+    return Processor(fields.get("vendor_id", ""), frozenset(fields.get("flags", fields.get("Features", "")).split()))
+
+
+@contextmanager
+def onednn_products() -> Iterator[None]:
+    """Send float32 products to oneDNN. Torch's switch for that also allows, but does not force, bf16 rounding."""
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = before
+
+
+@functools.cache
+def onednn_keeps_float32() -> bool:
+    """Whether that switch leaves a product as accurate as float32. Rounding to bf16 would be off by about 0.002."""
+    a, b = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
+    exact = a.double() @ b.double()
+    with onednn_products(), torch.autocast("cpu", enabled=False):
+        return bool((a @ b - exact).norm() < 1e-5 * exact.norm())
+
+
+def uses_onednn(config: Config, device: torch.device) -> bool:
+    if device.type != "cpu" or config.cpu_products == "default":
+        return False
+    pays = processor().slowed_by_mkl and torch.backends.mkl.is_available() and config.width >= WIDE
+    return (pays or config.cpu_products == "onednn") and onednn_keeps_float32()
+
+
+@contextmanager
+def fast_products(config: Config, device: torch.device) -> Iterator[None]:
+    """Within the block, float32 products go to the fastest library that keeps their accuracy."""
+    if uses_onednn(config, device):
+        with onednn_products():
+            yield
+    else:
+        yield
+
+
+def uses_bf16(config: Config, device: torch.device) -> bool:
+    """A CPU without bf16 instructions would imitate them slowly, so it stays in float32."""
+    return config.precision == "bf16" and (device.type != "cpu" or processor().has_bf16)
+
+
+def describe(config: Config, device: torch.device) -> str:
+    """What a run's record adds to the name of its hardware."""
+    imitated = config.precision == "bf16" and not uses_bf16(config, device)
+    return ", products: oneDNN" * uses_onednn(config, device) + ", float32 in place of bf16" * imitated
+
+
+def notice(config: Config, device: torch.device) -> str:
+    """What to tell a user whose setting cannot help here, or nothing."""
+    if device.type != "cpu":
+        return ""
+    if config.precision == "bf16" and not processor().has_bf16:
+        return "precision=bf16 cannot help on this processor, which has no bf16 instructions. Training in float32."
+    if config.precision == "bf16" and config.width < WIDE:
+        return f"precision=bf16 is unlikely to help on a CPU at a width under {WIDE}."
+    if config.cpu_products == "onednn" and not onednn_keeps_float32():
+        return "cpu_products=onednn would round to bf16 on this processor. Using torch's default library."
+    return ""
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse a step's freed tensors, rather than return them and fault in fresh pages on the next step."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc.mallopt(mmap_threshold, 32 << 20)  # the most that it allows
+        libc.mallopt(trim_threshold, 1 << 30)
