@@ -690,6 +690,8 @@ class VLTinT(ParagraphCaptioner):
     `share_word_dropout` projects each distinct scene word once a batch, so that in training all
     its occurrences share one dropout mask; the released program draws a mask for each.
     `memory_events` limits a slot's memory to that many earlier events; 0 is all, as released.
+    Decoding takes `repeat_penalty` off the logit of each word that the sentence already has, and
+    `end_penalty` off the end token's.
     """
 
     def __init__(
@@ -697,12 +699,14 @@ class VLTinT(ParagraphCaptioner):
         sentence_width: int = 512, width: int = 768, layers: int = 3, heads: int = 12, word_width: int = 512,
         video_slots: int = 100, dropout: float = 0.1, mish: bool = False, label_smoothing: float = 0.1,
         unlikelihood: float = 0.1, vl_weight: float = 1.0, hard_selection: bool = False,
-        share_word_dropout: bool = True, memory_events: int = 0,
+        share_word_dropout: bool = True, memory_events: int = 0, repeat_penalty: float = 0.0, end_penalty: float = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(label_smoothing, unlikelihood)
         self.video_slots, self.vl_weight = video_slots, vl_weight
         self.hard_selection, self.share_word_dropout = hard_selection, share_word_dropout
         self.memory_events = memory_events
+        self.repeat_penalty = repeat_penalty
+        self.end_penalty = end_penalty
         block = (width, heads, dropout, mish)
         self.word_table, self.word_proj = nn.Embedding(vocab_size, word_width), Proj(word_width, width, dropout, mish)
         self.environment_proj = Proj(feature_width, width, dropout, mish)
@@ -779,8 +783,17 @@ class VLTinT(ParagraphCaptioner):
         return self.head(x), vl_loss
 
     def word_scorer(self, scenes: Scenes) -> Callable[[Tensor, Tensor], Tensor]:
-        """For decoding: from the final states of the events that a mask marks, to scores for their next words."""
+        """For decoding: from the final states of the events that a mask marks, to their next words' logits."""
         return lambda x, speaking: self.head(x)
+
+    def _penalised(self, logits: Tensor, said: Tensor) -> Tensor:
+        """`said` is (sentences, words so far)."""
+        if self.end_penalty:
+            logits[:, EOS] -= self.end_penalty
+        if self.repeat_penalty:
+            said = send(said, logits)
+            logits.scatter_(1, said, logits.gather(1, said) - self.repeat_penalty)
+        return logits
 
     def text_states(
         self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor
@@ -846,7 +859,7 @@ class VLTinT(ParagraphCaptioner):
                 k[:, seen - 1], v[:, seen - 1] = layer.attn.key(x), layer.attn.value(x)
                 attended = layer.attn(layer.attn.query(x)[:, None], k[:, :seen], v[:, :seen], mask)[:, 0]
                 x = layer(x, attended, history, speakers if layer is layers[-1] else None)
-            words[speaking, t + 1] = self.choose(word_scores(x, speaking))
+            words[speaking, t + 1] = self.choose(self._penalised(word_scores(x, speaking), words[speaking, 1 : t + 1]))
             real[:, seen : seen + 1] = speaking[:, None]
             speaking = speaking & (words[:, t + 1] != EOS)
             if not speaking.any():

@@ -104,6 +104,8 @@ class SpeechVLTinT(VLTinT):
         hard_selection: bool = False,
         share_word_dropout: bool = True,
         memory_events: int = 0,
+        repeat_penalty: float = 0.0,
+        end_penalty: float = 0.0,
     ) -> None:
         super().__init__(
             vocab_size,
@@ -124,6 +126,8 @@ class SpeechVLTinT(VLTinT):
             hard_selection=hard_selection,
             share_word_dropout=share_word_dropout,
             memory_events=memory_events,
+            repeat_penalty=repeat_penalty,
+            end_penalty=end_penalty,
         )
         self.head = Head(width, caption_vocab_size, mish)
         self.activation = nn.Mish() if mish else nn.GELU()
@@ -215,6 +219,7 @@ class SpeechVLTinT(VLTinT):
         heard = self.hear(scenes)
 
         def scores(x: Tensor, speaking: Tensor) -> Tensor:
-            return self.mixture(x, speaking[:, None], heard).distribution(self.word_table.num_embeddings)
+            mixture = self.mixture(x, speaking[:, None], heard)
+            return (mixture.distribution(self.word_table.num_embeddings) + TINY).log()
 
         return scores

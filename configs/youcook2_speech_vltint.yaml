@@ -16,8 +16,17 @@ max_events_decoded: 22
 epochs: 8
 batch_size: 8
 lr: 0.004
+weight_decay: 0.1
 patience: 0
 noise_units: deviation
+validate_steps: 300
+select_on: bleu4  # CIDEr is too noisy on the 133 development videos
+
+# Plain greedy sentences repeat their words, and are a fifth shorter than the references.
+repeat_penalty: 2
+end_penalty: 1
 
 demo:
   data: data/demo/youcook2_speech
+  end_penalty: 0
+  repeat_penalty: 0

@@ -133,6 +133,8 @@ class Config:
     # Evaluation
     beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1)
     max_length: int = key(20, "The most tokens to generate.", low=1)
+    repeat_penalty: float = key(0.0, "VLTinT: taken off the logit of a word that the sentence already has.")
+    end_penalty: float = key(0.0, "VLTinT: taken off the end token's logit, for longer sentences.")
     retrieval: bool = key(False, "Images and poses: measure Hit@20 and mean rank.")
     mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", low=1)
     recall: bool = key(False, "Measure verb, noun and pair recall.")
