@@ -1,7 +1,9 @@
 """Caption your own images, pose files or videos with a trained run.
 
 python caption.py --run RUN photo.jpg holiday/
-python caption.py --run RUN --format vtt --segments 0-4.5,4.5-12 jump.mp4 > jump.vtt
+python caption.py --run RUN --format vtt --segments 0-4.5,4.5-12 jump.mp4 > captions.vtt
+
+A run that reads speech takes NAME.vtt or NAME.srt from beside each file; one that reads nothing else takes those alone.
 """
 
 from __future__ import annotations
@@ -21,14 +23,20 @@ from easyfirst.extraction import Extractor
 from easyfirst.files import read_array, write_text
 from easyfirst.readers import manifest, poses
 from easyfirst.readers.images import IMAGE_SUFFIXES
-from easyfirst.readers.subtitles import seconds
+from easyfirst.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, speech_during, subtitles_beside
+from easyfirst.readers.subtitles import read_subtitles, seconds
 from easyfirst.readers.video_features import as_rows, row_spans
 from easyfirst.runs import Run
 from easyfirst.writer import Item, Loader, Source, write_dataset
 from experiment import Learner
 from models import ResNet
 
-SUFFIXES = {"image": (*IMAGE_SUFFIXES, ".npy"), "pose": (".npy",), "video": (*manifest.VIDEO_SUFFIXES, ".npy")}
+SUFFIXES = {
+    "image": (*IMAGE_SUFFIXES, ".npy"),
+    "pose": (".npy",),
+    "video": (*manifest.VIDEO_SUFFIXES, ".npy"),
+    "subtitle file": SUBTITLE_SUFFIXES,
+}
 
 
 def gather(paths: list[Path], kind: str) -> list[Path]:
@@ -62,9 +70,45 @@ def _segment(text: str) -> tuple[float, float]:
     return start, end
 
 
+def _give_segments(item: Item, duration: float, args: argparse.Namespace) -> None:
+    """The segments that were asked for, or else equal windows."""
+    edges = np.linspace(0, duration, max(1, round(duration / args.window)) + 1).round(3).tolist()
+    item.spans = sorted(args.segments or zip(edges, edges[1:], strict=False))
+    if item.spans[-1][0] >= duration:
+        raise UserError(f"{item.file} lasts {duration:g} seconds, so no segment can start at {item.spans[-1][0]:g}.")
+    item.captions = item.captions * len(item.spans)
+
+
+def _speech_only(learner: Learner) -> bool:
+    return learner.data["encoder"].get("name") == "speech"
+
+
 def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
     """Reads a file as the training data were read, and gives a video its segments."""
+    if "speech" not in learner.data["arrays"]:
+        return _visual_loader(learner, files, args)
+    visual = None if _speech_only(learner) else _visual_loader(learner, files, args)
+
+    def load(item: Item) -> dict[str, Any]:
+        assert item.file is not None
+        subtitles = subtitles_beside(item.file)
+        arrays = visual(item) if visual else {}
+        if not visual:
+            lines = read_subtitles(subtitles)
+            if not lines:
+                raise UserError(f"nothing is said in {subtitles}.")
+            _give_segments(item, max(line.end for line in lines), args)
+        item.speech = speech_during(subtitles, item.spans or [])
+        return WithSpeech()(item) | arrays
+
+    return load
+
+
+def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
     kind, recipe, extractor = learner.data["kind"], learner.data["encoder"], None
+    seen_words = "scene_words" in learner.data["arrays"]
+    if "speech" in learner.data["arrays"]:  # the spoken words are the scene words, unless the features had their own
+        seen_words = "clip" in recipe or recipe.get("features") == "VLTinT"
     if kind == "pose":
         return poses.pose_loader(None)
     if any(file.suffix.lower() != ".npy" for file in files):
@@ -81,21 +125,15 @@ def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loa
             arrays, rate = extractor(item), recipe.get("rate")
         elif kind == "image":
             return manifest.array_loader(kind, None)(item)
-        elif {"people", "scene_words"} & set(learner.data["arrays"]):
+        elif "people" in learner.data["arrays"] or seen_words:
             raise UserError(f"this run also reads people or scene words, and {item.file} holds the environment alone.")
         elif rate := args.fps or recipe.get("rate"):
             arrays = {"features": as_rows(read_array(item.file), item.file)}
         else:
             raise UserError(f"{item.file} carries no times. Give its rows a second with --fps.")
         if kind == "video":
-            duration = len(arrays["features"]) / rate
-            edges = np.linspace(0, duration, max(1, round(duration / args.window)) + 1).round(3).tolist()
-            item.spans = sorted(args.segments or zip(edges, edges[1:], strict=False))
-            if item.spans[-1][0] >= duration:
-                raise UserError(
-                    f"{item.file} lasts {duration:g} seconds, so no segment can start at {item.spans[-1][0]:g}."
-                )
-            item.captions, spans = item.captions * len(item.spans), row_spans(item, len(arrays["features"]), 1 / rate)
+            _give_segments(item, len(arrays["features"]) / rate, args)
+            spans = row_spans(item, len(arrays["features"]), 1 / rate)
             arrays |= {name: spans for name in ("spans", "word_spans") if name in ("spans", *arrays)}
         return {name: value for name, value in arrays.items() if name != "sentence_vectors"}
 
@@ -165,11 +203,13 @@ def main() -> None:
     if not args.window >= 0.1 or (args.fps is not None and not args.fps > 0):
         parser.error("--window must be at least 0.1 and --fps positive")
     learner = Learner.load(Run(args.run), args.device)
-    files = gather(args.files, kind := learner.data["kind"])
+    kind = learner.data["kind"]
+    files = gather(args.files, "subtitle file" if _speech_only(learner) else kind)
+    inputs = files + [subtitles_beside(file) for file in files if "speech" in learner.data["arrays"]]
     form = args.format or {".json": "json", ".vtt": "vtt"}.get(args.out.suffix.lower() if args.out else "", "text")
     if (form == "vtt" and (kind != "video" or len(files) > 1)) or (args.segments and kind != "video"):
         raise UserError("WebVTT and --segments are for a video run, and WebVTT for one video at a time.")
-    if args.out and args.out.resolve() in map(Path.resolve, files):
+    if args.out and args.out.resolve() in map(Path.resolve, inputs):
         raise UserError(f"{args.out} is one of the files to caption. Choose another --out.")
     if learner.data["source"] == "demo":
         say("This run was trained on demo data.")

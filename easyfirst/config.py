@@ -52,7 +52,8 @@ class Config:
     # Model
     model: str = key(
         "lstm",
-        "Images: `lstm`. Poses: `gru`, `text`. Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any: `nearest`.",
+        "Images: `lstm`. Poses: `gru`, `text`. Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. "
+        "Any data: `nearest`, the floor.",
     )
     width: int = key(512, "Hidden width.", low=2)
     layers: int = key(2, "Layers, in all models but the LSTM.", low=1)
@@ -185,7 +186,7 @@ class Config:
         return replace(self, **{name: getattr(Config, name) for name in curriculum})
 
     def floor(self) -> Config:
-        """The run of `nearest` on the same items. It reads all words and events, and no key of a model or its training."""
+        """The run of `nearest` on the same items. It takes no key of a model or its training."""
         kept = [*PLACES, "subset", "subset_seed", "held_out", "max_events_decoded", "recall", "nearest_items"]
         kept += ["held_out_after"] * self.held_out
         whole = {"min_count": 1, "max_words": 60, "max_events": 1000, "speech_min_count": 1, "speech_words": 2000}

@@ -71,9 +71,13 @@ def _obstacle(config: Config) -> str:
     return ""
 
 
-def _floor_metric(spec: Spec) -> str | None:
+def _floor_metric(spec: Spec, demo: bool) -> str | None:
     """The score on which rows are set against the floor: the table's first that compares text with references."""
-    if spec["kind"] == "words" or not spec.get("floor", True) or any(row["name"] == FLOOR_ROW for row in spec["rows"]):
+    if (
+        spec["kind"] == "words"
+        or not spec.get("floor", not demo)
+        or any(row["name"] == FLOOR_ROW for row in spec["rows"])
+    ):
         return None
     return next((name for name in (spec["compare_on"], *spec["metrics"]) if name.startswith(scoring.METRICS)), None)
 
@@ -118,7 +122,7 @@ def make_plan(spec: Spec, request: Request, results: Path, open_data: Callable[[
         return entry | {"runs": runs, "reason": ""}
 
     rows_and_floor = list(spec["rows"])
-    metric = _floor_metric(spec)
+    metric = _floor_metric(spec, dataset.demo)
     if metric:
         stored["floor"] = {"row": FLOOR_ROW, "metric": metric}
         seeds = max(row.get("seeds", spec["seeds"]) for row in spec["rows"])  # one run stands beside every seed

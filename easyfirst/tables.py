@@ -95,7 +95,7 @@ def _check(spec: Spec, where: object) -> None:
     offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
     if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
         raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
-    if not isinstance(spec["floor"], bool):
+    if not isinstance(spec.get("floor", True), bool):
         raise ValueError("`floor` must be true or false")
     if len(set(names)) < len(names):
         raise ValueError("two rows have the same name")
@@ -115,7 +115,6 @@ def completed(spec: Spec, name: str, where: object) -> Spec:
             row["average"] = [checked(values, where) for values in row["average"]]
         compare_on = "saving" if spec.get("kind") == "regression" else spec["metrics"][0]
         spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
-        spec = {"floor": True} | spec
         spec |= {"title": str(spec.get("title", name)), "baseline": str(spec.get("baseline", rows[0]["name"]))}
         spec |= {"rows": rows, "set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
         defaults = {"against": spec["baseline"], "metric": spec["compare_on"], "expect": "higher"}
@@ -166,6 +165,7 @@ def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str
         "metrics": metrics[kind],
         "rows": [{"name": name, "set": values} for name, values in rows.items()],
         "figures": ["effects", "curves"],
+        "floor": True,
         "claims": [{"claim": f"{name} beats vanilla", "row": name} for name in rows if name != "vanilla"],
     }
     return completed(spec, f"compare_{Path(config_file).stem}", "--compare")

@@ -73,7 +73,12 @@ def no_java(monkeypatch):
 @pytest.fixture
 def small(demo_data):
     """A quick config for one of the demo datasets."""
-    bases = {"images": ("coco_vanilla", 40), "poses": ("yoga_vanilla", 64), "activitynet": ("activitynet_vltint", 16)}
+    bases = {
+        "images": ("coco_vanilla", 40),
+        "poses": ("yoga_vanilla", 64),
+        "activitynet": ("activitynet_vltint", 16),
+        "youcook2_speech": ("youcook2_speech_vltint", 16),
+    }
 
     def make(dataset="images", **overrides):
         base, subset = bases[dataset]

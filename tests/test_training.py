@@ -11,6 +11,7 @@ from conftest import DEVICES, command, run
 import experiment
 import train
 from curricula import Curriculum
+from easyfirst import cpu
 from easyfirst.batches import Features, prefetched
 from easyfirst.dataset import Dataset
 from easyfirst.errors import UserError
@@ -20,6 +21,12 @@ from models import RecurrentCaptioner
 from train import Trainer, learning_rate
 
 DATASETS = {"image": "images", "pose": "poses", "video": "activitynet"}
+TRAINED = [name for name, (kind, _) in experiment.MODELS.items() if kind.learns]
+
+
+def demo_dataset(model):
+    kind, reads = experiment.MODELS[model]
+    return "youcook2_speech" if kind.reads_speech else DATASETS[reads]
 
 
 def trainer(config):
@@ -44,10 +51,10 @@ def test_equal_word_weights_train_exactly_as_vanilla(small):
     assert same_weights(*weights)
 
 
-@pytest.mark.parametrize("model", experiment.MODELS)
+@pytest.mark.parametrize("model", TRAINED)
 def test_every_curriculum_trains_every_model(model, small):
     base = small(
-        DATASETS[experiment.MODELS[model][1]],
+        demo_dataset(model),
         model=model,
         epochs=2,
         stage1_epochs=1,
@@ -66,12 +73,10 @@ def test_every_curriculum_trains_every_model(model, small):
     assert len(set(results)) == len(results) - unmoved
 
 
-@pytest.mark.parametrize("model", experiment.MODELS)
+@pytest.mark.parametrize("model", TRAINED)
 def test_a_step_never_reads_from_the_device(model, small):
     """A meta tensor has no values, so any step that would wait for a GPU fails on it, as does a stray CPU tensor."""
-    config = small(
-        DATASETS[experiment.MODELS[model][1]], model=model, difficulty="self_paced", noise="fixed", stage1_epochs=5.9
-    )
+    config = small(demo_dataset(model), model=model, difficulty="self_paced", noise="fixed", stage1_epochs=5.9)
     t = trainer(replace(config, hard_selection=True, clip_value=0, clip_norm=0, ema=0))
     t.device = t.examples.features.device = torch.device("meta")
     t.examples.features.scaling = None
@@ -82,12 +87,17 @@ def test_a_step_never_reads_from_the_device(model, small):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("model", experiment.MODELS)
-def test_bf16_stays_close_to_float32(model, device, small):
-    config = small(DATASETS[experiment.MODELS[model][1]], model=model, dropout=0, device=device)
-    full, half = (trainer(replace(config, precision=precision)) for precision in ("float32", "bf16"))
-    losses = [t.update(0, t.batch(0)).item() for t in (full, half)]
+@pytest.mark.parametrize("model", TRAINED)
+def test_bf16_rounds_the_loss_and_gradients_but_keeps_them_close(model, device, small, monkeypatch):
+    monkeypatch.setattr(cpu.Processor, "has_bf16", True)  # any processor can imitate it
+    config = small(demo_dataset(model), model=model, dropout=0, device=device, clip_value=0, clip_norm=0)
+    losses, gradients = [], []
+    for precision in ("float32", "bf16"):
+        t = trainer(replace(config, precision=precision))
+        losses.append(t.update(0, t.batch(0)).item())
+        gradients.append(torch.cat([weight.grad.flatten() for weight in t.model.parameters()]))
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
+    assert 1e-4 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.15
 
 
 def test_resident_and_prefetched_batches_equal_mapped_ones(small):

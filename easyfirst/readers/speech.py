@@ -58,6 +58,20 @@ def _joined(key: str, lines: object) -> str:
     return " ".join(lines)
 
 
+def subtitles_beside(file: Path) -> Path:
+    """The file itself if it holds subtitles, or else the one NAME.vtt, NAME.en.vtt or NAME.srt next to it."""
+    if file.suffix.lower() in SUBTITLE_SUFFIXES:
+        return file
+    found = [other for other in sorted(file.parent.iterdir()) if other.suffix.lower() in SUBTITLE_SUFFIXES]
+    exact = [other for other in found if other.stem == file.stem]
+    fitting = exact or [other for other in found if other.stem.rpartition(".")[0] == file.stem]
+    if not fitting:
+        raise UserError(f"this run reads speech, and there is no {file.with_suffix('.vtt')} or .srt. Put one there.")
+    if len(fitting) > 1:
+        raise UserError(f"both {fitting[0]} and {fitting[1]} could be the subtitles of {file}. Keep one.")
+    return fitting[0]
+
+
 def speech_during(subtitles: Path, spans: list[tuple[float, float]]) -> list[str]:
     """The words spoken within each span. A line without word times has its words spread evenly over it."""
     timed: list[tuple[float, str]] = []
