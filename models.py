@@ -691,7 +691,7 @@ class VLTinT(ParagraphCaptioner):
     its occurrences share one dropout mask; the released program draws a mask for each.
     `memory_events` limits a slot's memory to that many earlier events; 0 is all, as released.
     Decoding takes `repeat_penalty` off the logit of each word that the sentence already has, and
-    `end_penalty` off the end token's.
+    adds `length_pull` to the end token's for each word beyond `usual_words`, or takes it off for each one short.
     """
 
     def __init__(
@@ -699,14 +699,16 @@ class VLTinT(ParagraphCaptioner):
         sentence_width: int = 512, width: int = 768, layers: int = 3, heads: int = 12, word_width: int = 512,
         video_slots: int = 100, dropout: float = 0.1, mish: bool = False, label_smoothing: float = 0.1,
         unlikelihood: float = 0.1, vl_weight: float = 1.0, hard_selection: bool = False,
-        share_word_dropout: bool = True, memory_events: int = 0, repeat_penalty: float = 0.0, end_penalty: float = 0.0,
+        share_word_dropout: bool = True, memory_events: int = 0, repeat_penalty: float = 0.0, 
+        length_pull: float = 0.0, usual_words: float = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(label_smoothing, unlikelihood)
         self.video_slots, self.vl_weight = video_slots, vl_weight
         self.hard_selection, self.share_word_dropout = hard_selection, share_word_dropout
         self.memory_events = memory_events
         self.repeat_penalty = repeat_penalty
-        self.end_penalty = end_penalty
+        self.length_pull = length_pull
+        self.usual_words = usual_words
         block = (width, heads, dropout, mish)
         self.word_table, self.word_proj = nn.Embedding(vocab_size, word_width), Proj(word_width, width, dropout, mish)
         self.environment_proj = Proj(feature_width, width, dropout, mish)
@@ -788,8 +790,8 @@ class VLTinT(ParagraphCaptioner):
 
     def _penalised(self, logits: Tensor, said: Tensor) -> Tensor:
         """`said` is (sentences, words so far)."""
-        if self.end_penalty:
-            logits[:, EOS] -= self.end_penalty
+        if self.length_pull:
+            logits[:, EOS] += self.length_pull * (said.size(1) - self.usual_words)
         if self.repeat_penalty:
             said = send(said, logits)
             logits.scatter_(1, said, logits.gather(1, said) - self.repeat_penalty)

@@ -105,7 +105,8 @@ class SpeechVLTinT(VLTinT):
         share_word_dropout: bool = True,
         memory_events: int = 0,
         repeat_penalty: float = 0.0,
-        end_penalty: float = 0.0,
+        length_pull: float = 0.0,
+        usual_words: float = 0.0,
     ) -> None:
         super().__init__(
             vocab_size,
@@ -127,7 +128,8 @@ class SpeechVLTinT(VLTinT):
             share_word_dropout=share_word_dropout,
             memory_events=memory_events,
             repeat_penalty=repeat_penalty,
-            end_penalty=end_penalty,
+            length_pull=length_pull,
+            usual_words=usual_words,
         )
         self.head = Head(width, caption_vocab_size, mish)
         self.activation = nn.Mish() if mish else nn.GELU()

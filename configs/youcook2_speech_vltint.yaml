@@ -22,11 +22,12 @@ noise_units: deviation
 validate_steps: 300
 select_on: bleu4  # CIDEr is too noisy on the 133 development videos
 
-# Plain greedy sentences repeat their words, and are a fifth shorter than the references.
+# Plain greedy sentences repeat their words, and their lengths vary more than the speech explains.
 repeat_penalty: 2
-end_penalty: 1
+length_pull: 0.5
+usual_words: 7
 
 demo:
   data: data/demo/youcook2_speech
-  end_penalty: 0
+  length_pull: 0
   repeat_penalty: 0

@@ -161,7 +161,9 @@ def test_the_loss_equals_that_of_the_whole_distribution():
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"memory_events": 1, "repeat_penalty": 2.0, "end_penalty": 1.0}])
+@pytest.mark.parametrize(
+    "options", [{}, {"memory_events": 1, "repeat_penalty": 2.0, "length_pull": 1.0, "usual_words": 4}]
+)
 def test_decoding_picks_what_teacher_forcing_prefers(options):
     model = small_model(**options).eval()
     model.head.out.bias.data[:EOS] = -50
@@ -174,7 +176,7 @@ def test_decoding_picks_what_teacher_forcing_prefers(options):
         for place, word in enumerate(caption):
             row = next(logits)
             row[UNK] = -torch.inf
-            row[EOS] -= model.end_penalty
+            row[EOS] += model.length_pull * (place - model.usual_words)
             row[list(set(caption[:place]))] -= model.repeat_penalty
             assert row.argmax() == word
     assert lengths.sum() > 6

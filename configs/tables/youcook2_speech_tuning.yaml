@@ -7,7 +7,5 @@ note: Each model keeps its rate with the highest BLEU-4, as CIDEr is too noisy o
 rows:
   - {name: "VLTinT, dropout 0.1", set: {dropout: 0.1}}
   - {name: "CLearViD, dropout 0.1", use: [noise, dropout, mish], set: {dropout: 0.1, dropout_max: 0.1}}
-  - {name: "VLTinT, dropout 0.05", set: {dropout: 0.05}}
-  - {name: "CLearViD, dropout 0.05", use: [noise, dropout, mish], set: {dropout: 0.1, dropout_max: 0.05}}
   - {name: "VLTinT, dropout 0.25", set: {dropout: 0.25}}
   - {name: "CLearViD, dropout 0.25", use: [noise, dropout, mish], set: {dropout: 0.1, dropout_max: 0.25}}
