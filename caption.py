@@ -18,16 +18,16 @@ from typing import Any
 
 import numpy as np
 
+from easyfirst.data.media.extraction import Extractor
+from easyfirst.data.readers import manifest, poses
+from easyfirst.data.readers.images import IMAGE_SUFFIXES
+from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, speech_during, subtitles_beside
+from easyfirst.data.readers.subtitles import read_subtitles, seconds
+from easyfirst.data.readers.video_features import as_rows, row_spans
+from easyfirst.data.writer import Item, Loader, Source, write_dataset
 from easyfirst.errors import UserError, run_command, say
-from easyfirst.extraction import Extractor
 from easyfirst.files import read_array, write_text
-from easyfirst.readers import manifest, poses
-from easyfirst.readers.images import IMAGE_SUFFIXES
-from easyfirst.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, speech_during, subtitles_beside
-from easyfirst.readers.subtitles import read_subtitles, seconds
-from easyfirst.readers.video_features import as_rows, row_spans
 from easyfirst.runs import Run
-from easyfirst.writer import Item, Loader, Source, write_dataset
 from experiment import Learner
 from models import ResNet
 
@@ -105,7 +105,9 @@ def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loa
 
 
 def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
-    kind, recipe, extractor = learner.data["kind"], learner.data["encoder"], None
+    kind = learner.data["kind"]
+    recipe = learner.data["encoder"]
+    extractor = None
     seen_words = "scene_words" in learner.data["arrays"]
     if "speech" in learner.data["arrays"]:  # the spoken words are the scene words, unless the features had their own
         seen_words = "clip" in recipe or recipe.get("features") == "VLTinT"
@@ -122,16 +124,19 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
     def load(item: Item) -> dict[str, Any]:
         assert item.file is not None
         if extractor and item.file.suffix.lower() != ".npy":
-            arrays, rate = extractor(item), recipe.get("rate")
+            arrays = extractor(item)
+            rate = recipe.get("rate")
         elif kind == "image":
             return manifest.array_loader(kind, None)(item)
         elif "people" in learner.data["arrays"] or seen_words:
             raise UserError(f"this run also reads people or scene words, and {item.file} holds the environment alone.")
-        elif rate := args.fps or recipe.get("rate"):
+        elif args.fps or recipe.get("rate"):
+            rate = args.fps or recipe["rate"]
             arrays = {"features": as_rows(read_array(item.file), item.file)}
         else:
             raise UserError(f"{item.file} carries no times. Give its rows a second with --fps.")
         if kind == "video":
+            assert rate
             _give_segments(item, len(arrays["features"]) / rate, args)
             spans = row_spans(item, len(arrays["features"]), 1 / rate)
             arrays |= {name: spans for name in ("spans", "word_spans") if name in ("spans", *arrays)}
@@ -142,7 +147,8 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
 
 def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
     """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
-    load, width = loader(learner, files, args), learner.arguments.get("feature_width")
+    load = loader(learner, files, args)
+    width = learner.arguments.get("feature_width")
 
     def checked(item: Item) -> dict[str, Any]:
         arrays = load(item)

@@ -26,7 +26,7 @@ import sys
 import unicodedata
 import zipfile
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -80,10 +80,25 @@ def annoy_neighbours(features: ArrayLike, k: int, trees: int = 10, seed: int = 0
     return found
 
 
+def word_score(scenes: Sequence[int], neighbours: NDArray[np.int64]) -> float:
+    """Eq. 5: c_w = the sum over v in V_w of |NN_k(v) & V_w|, over |V_w| squared.
+
+    `scenes` is V_w, and `neighbours` is (all scenes, k).
+    """
+    in_scenes = np.zeros(len(neighbours) + 1, bool)  # the extra cell is where a padding of -1 lands
+    in_scenes[scenes] = True
+    shared = in_scenes[neighbours[scenes]].sum()
+    return float(shared / len(scenes) ** 2)
+
+
 def concreteness(
-    features: ArrayLike, words: Iterable[Iterable[Word]], k: int = 50, min_count: int = 1, method: str = "auto",
+    features: ArrayLike,
+    words: Iterable[Iterable[Word]],
+    k: int = 50,
+    min_count: int = 1,
+    method: str = "auto",
     device: str = "cpu",
-) -> dict[Word, float]:  # fmt: skip
+) -> dict[Word, float]:
     """Score each word that describes at least `min_count` scenes.
 
     `features` has a row for each scene, and `words` the words of all that scene's captions.
@@ -96,23 +111,23 @@ def concreteness(
         raise ValueError(f"concreteness needs k >= 1 and a vector for each of two or more scenes, not shape {x.shape}")
     if not np.isfinite(x.sum(1, np.float64)).all():
         raise ValueError("the features hold NaN or infinity")
-    scenes_of, n = defaultdict(list), 0
-    for n, scene_words in enumerate(words, 1):
+    scenes_of: dict[Word, list[int]] = defaultdict(list)  # Eq. 4: V_w, the scenes whose captions have the word
+    count = 0
+    for scene_words in words:
         for word in dict.fromkeys(scene_words):
-            scenes_of[word].append(n - 1)
-    if n != len(x):
-        raise ValueError(f"there are features for {len(x)} scenes but words for {n}")
+            scenes_of[word].append(count)
+        count += 1
+    if count != len(x):
+        raise ValueError(f"there are features for {len(x)} scenes but words for {count}")
 
-    k = min(k, n - 1)
-    exact = method == "exact" or (method == "auto" and n <= EXACT_UP_TO)
-    neighbours = exact_neighbours(x, k, device=device) if exact else annoy_neighbours(x, k)
-    scores, member = {}, np.zeros(n + 1, bool)  # the extra cell is where -1 lands
-    for word, scenes in scenes_of.items():
-        if len(scenes) >= min_count:
-            member[scenes] = True
-            scores[word] = float(member[neighbours[scenes]].sum() / len(scenes) ** 2 * n / k)
-            member[scenes] = False
-    return scores
+    k = min(k, count - 1)
+    exact = method == "exact" or (method == "auto" and count <= EXACT_UP_TO)
+    neighbours = exact_neighbours(x, k, device=device) if exact else annoy_neighbours(x, k)  # NN_k: (scenes, k)
+    return {
+        word: word_score(scenes, neighbours) * count / k
+        for word, scenes in scenes_of.items()
+        if len(scenes) >= min_count
+    }
 
 
 # The command. It has its own small readers so that the file can be copied alone.
@@ -166,7 +181,8 @@ def main() -> None:
     parser.add_argument("--method", choices=METHODS, default="auto")
     args = parser.parse_args()
     try:
-        features, words = _read_features(args.features), defaultdict(set)
+        features = _read_features(args.features)
+        words = defaultdict(set)
         try:
             for name, caption in _read_captions(args.captions):
                 words[_scene_id(name)].update(_split(caption))

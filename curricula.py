@@ -3,18 +3,29 @@
 This file stands alone and needs only numpy and torch. CLearViD's two ramps go on any model:
 
     import torch
-    from curricula import Curriculum, add_noise, dropout_ramp, noise_ramp, set_dropout
+    from curricula import add_noise, dropout_ramp, noise_ramp, set_dropout
 
-    model, x = torch.nn.TransformerEncoderLayer(16, 2), torch.randn(5, 16)
+    model = torch.nn.TransformerEncoderLayer(16, 2)
     for epoch in range(50):
         set_dropout(model, dropout_ramp(epoch))
-        y = model(add_noise(x, noise_ramp(epoch), model.training))
+        y = model(add_noise(torch.randn(5, 16), noise_ramp(epoch), model.training))
 
 Easy words first, from a difficulty for each token (one for each sentence gives easy sentences first):
 
+    from curricula import Composed, EasyShare, Pacing, Sampler
+
+    lengths = [3, 2]
     difficulty = [[0.1, 2.0, 9.0], [3.0, 0.5, 0.0]]
-    curriculum = Curriculum(lengths=[3, 2], batch_size=2, difficulty=difficulty, switch=100)
+    curriculum = Composed(Sampler(lengths, batch_size=2), EasyShare(difficulty, lengths), Pacing(switch=100))
     sentences, weights = curriculum.draw(step=0)   # minimise (weights * token_losses).sum()
+
+A curriculum has these parts, in the order of this file:
+
+* Ramps: CLearViD's noise and dropout, by epoch.
+* A difficulty: Q of Yu et al., an array with a value for each sentence or each token.
+* A pacing: how long stage 1 lasts, and what share of the data is easy during it.
+* A selection: how stage 1 turns difficulties into the distribution phi. Stage 2 is uniform.
+* A sampler: deals batches in proportion to phi.
 
 "Yu et al." is Multimedia Curriculum Learning for Language Acquisition. Every schedule and every
 draw is a function of the step, so resuming a run restores nothing but `switch`.
@@ -25,20 +36,27 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+# Ramps (CLearViD, sections 3.2 and 3.3)
+
 
 def noise_ramp(epoch: float, maximum: float = 0.3, peak: float = 25) -> float:
-    """The deviation of the noise, with epochs counted from 0 (CLearViD, Eq. 1). A peak of 0 is fixed noise."""
+    """CLearViD, Eq. 1: sigma = min(sigma_max, sigma_max E / E_max), with E from 0. A peak of 0 is fixed noise."""
     return maximum if epoch >= peak else maximum * epoch / peak
 
 
 def dropout_ramp(epoch: float, maximum: float = 0.25, peak: float = 25) -> float:
-    """The dropout rate, with epochs counted from 0 (CLearViD, Eq. 2)."""
+    """CLearViD, Eq. 2: delta = min(delta_max, delta_max sqrt(E / E_max)), with E from 0."""
     return maximum if epoch >= peak else maximum * math.sqrt(epoch / peak)
 
 
@@ -55,7 +73,54 @@ def set_dropout(model: nn.Module, rate: float) -> None:
             module.dropout = rate
 
 
-# The share of the data that counts as easy, given the progress through stage 1 and the starting share.
+@dataclass(frozen=True)
+class Ramps:
+    """Functions of the epoch, such as `noise_ramp` and `dropout_ramp`. None leaves that one off."""
+
+    noise: Callable[[int], float] | None = None
+    dropout: Callable[[int], float] | None = None
+
+
+# Difficulties (Yu et al., section II-C, "Difficulty Measures"). A teacher's token losses are one as they stand.
+
+
+def word_difficulty(tokens: ArrayLike, concreteness: ArrayLike, reverse: bool = False) -> NDArray[np.float32]:
+    """Q(w, v) for each token: minus its word's concreteness, or plus for the reversed control.
+
+    `concreteness` is indexed by word id. A word whose score is NaN is hard in both directions.
+    """
+    scores = np.asarray(concreteness, np.float32)
+    by_word = np.where(np.isnan(scores), np.float32(np.inf), scores if reverse else -scores)
+    return by_word[np.asarray(tokens)]
+
+
+def random_concreteness(vocab_size: int, seed: int | Sequence[int]) -> Floats:
+    """Scores for the random control."""
+    return np.random.default_rng(seed).random(vocab_size)
+
+
+def sentence_difficulty(difficulty: ArrayLike, lengths: ArrayLike, per_token: bool = True) -> Floats:
+    """The mean, or the sum, of each sentence's finite token difficulties: (sentences, longest) to (sentences,).
+
+    Of a teacher's losses, the sum is Q = -log P(sentence), as in Yu et al. Soft weights from the sum
+    collapse on the shortest sentences; those from the mean, the per-token geometric mean, do not.
+    """
+    values = np.asarray(difficulty)
+    rated = np.isfinite(values) & _real(np.asarray(lengths), values.shape[1])
+    total = values.sum(1, np.float64, where=rated)
+    count = rated.sum(1)
+    return np.where(count > 0, total / np.maximum(count, 1) if per_token else total, np.inf)
+
+
+def _real(lengths: Indices, width: int) -> NDArray[np.bool_]:
+    """(sentences, width): true on tokens, false on padding."""
+    return np.arange(width) < lengths[:, None]
+
+
+# Pacings
+
+# The share of the data that counts as easy, from the progress through stage 1 (0 to 1) and the starting share.
+# A line added here is at once a choice of the config key `pacing`, and of `sweep.py --compare`.
 PACINGS: dict[str, Callable[[float, float], float]] = {
     "two_stage": lambda progress, start: start,  # Yu et al., section II-C
     "linear": lambda progress, start: start + (1 - start) * progress,
@@ -63,173 +128,346 @@ PACINGS: dict[str, Callable[[float, float], float]] = {
 }
 
 
-def word_difficulty(tokens: ArrayLike, concreteness: ArrayLike, reverse: bool = False) -> NDArray[np.float32]:
-    """Each token's difficulty: minus its word's concreteness, or plus for the reversed control.
+@dataclass
+class Pacing:
+    switch: int = 0  # N of Yu et al.: the first step of stage 2
+    start: float = 0.5  # the easy share at step 0
+    shape: str = "two_stage"  # a key of PACINGS
+    plateau: int = 0  # end stage 1 once the loss has not fallen this many times running; 0 is off
 
-    `concreteness` is indexed by word id. A word whose score is NaN is hard in both directions.
+    def __post_init__(self) -> None:
+        if self.shape not in PACINGS:
+            raise ValueError(f"pacing must be one of {', '.join(PACINGS)}, not {self.shape!r}")
+
+    def share(self, step: int) -> float:
+        """The share of the data that is meant to be easy at a step, to the nearest percent."""
+        if step >= self.switch:
+            return 1.0
+        return round(PACINGS[self.shape](step / self.switch, self.start), 2)
+
+    def observe(self, step: int, losses: Sequence[float]) -> None:
+        """Take the mean training loss of each stretch of steps so far, for the plateau stop."""
+        stalled = len(losses) - 1 - int(np.argmin(losses))
+        if self.plateau and step < self.switch and stalled >= self.plateau:
+            self.switch = step
+
+
+# Selections (Yu et al., section II-C, "Sampling Strategy")
+
+
+class Selection:
+    """What stage 1 favours. This one favours nothing, which is plain training (Yu et al., Eq. 1).
+
+    Weights need not be normalised, and None stands for equal ones.
     """
-    scores = np.asarray(concreteness, np.float32)
-    return np.where(np.isnan(scores), np.float32(np.inf), scores if reverse else -scores)[np.asarray(tokens)]
+
+    width = 0  # the longest sentence that its difficulties cover, if they are by token
+    hides_tokens = False  # whether it gives the hard tokens no weight at all
+
+    def sentence_weights(self, share: float) -> Floats | None:
+        """phi of Eq. 2: (sentences,), in proportion to the chance of drawing each."""
+        return None
+
+    def token_weights(self, sentences: Indices, share: float) -> Floats | None:
+        """phi of Eq. 3 for some sentences: (sentences, width)."""
+        return None
+
+    def reweigh(self, weights: Tensor, losses: Tensor, share: float) -> Tensor:
+        """A batch's token weights, once the learner's own losses are known."""
+        return weights
+
+    def describe(self, share: float) -> dict[str, float]:
+        """Figures for the log."""
+        return {}
 
 
-def random_concreteness(vocab_size: int, seed: int | Sequence[int]) -> NDArray[np.float64]:
-    """Scores for the random control."""
-    return np.random.default_rng(seed).random(vocab_size)
+class ByDifficulty(Selection):
+    """`difficulty` is (sentences,) to change the sampling, or (sentences, longest) to weight tokens.
 
-
-def sentence_difficulty(difficulty: ArrayLike, lengths: ArrayLike, per_token: bool = True) -> NDArray[np.float64]:
-    """The mean, or the sum, of each sentence's finite token difficulties.
-
-    Of a teacher's losses, the sum is -log P(sentence), as in Yu et al. Soft weights from the sum
-    collapse on the shortest sentences; those from the mean, the per-token geometric mean, do not.
+    Infinity is never easy. A subclass says how a difficulty becomes a weight.
     """
-    values = np.asarray(difficulty)
-    rated = np.isfinite(values) & _real(np.asarray(lengths), values.shape[1])
-    total, count = values.sum(1, np.float64, where=rated), rated.sum(1)
-    return np.where(count > 0, total / np.maximum(count, 1) if per_token else total, np.inf)
+
+    def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
+        self.difficulty = np.asarray(difficulty)
+        self.lengths = np.asarray(lengths)
+        self.by_word = self.difficulty.ndim == 2
+        self.width = self.difficulty.shape[1] if self.by_word else 0
+        values = self.difficulty[_real(self.lengths, self.width)] if self.by_word else self.difficulty
+        if np.isnan(values).any() or np.isinf(values).all():
+            raise ValueError("the difficulties hold NaN, or none of them is finite")
+        self.total = len(values)
+        self.levels, self.counts = np.unique(values[np.isfinite(values)], return_counts=True)  # ascending
+
+    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
+        raise NotImplementedError
+
+    def sentence_weights(self, share: float) -> Floats | None:
+        return None if self.by_word else self.phi(self.difficulty, share)
+
+    def token_weights(self, sentences: Indices, share: float) -> Floats | None:
+        if not self.by_word:
+            return None
+        real = _real(self.lengths[sentences], self.width)
+        return self.phi(np.where(real, self.difficulty[sentences], np.inf), share)
 
 
-def _real(lengths: NDArray[np.int64], width: int) -> NDArray[np.bool_]:
-    return np.arange(width) < lengths[:, None]
+class EasyShare(ByDifficulty):
+    """Hard selection: phi is uniform on the easy set, those of difficulty up to q_0."""
+
+    def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
+        super().__init__(difficulty, lengths)
+        self.hides_tokens = self.by_word
+        self.share_up_to = self.counts.cumsum() / self.total  # for each level
+
+    def _level(self, share: float) -> int:
+        """The level at which the easy set comes nearest to the share. Equal difficulties stay together."""
+        return int(np.abs(self.share_up_to - share).argmin())
+
+    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
+        q_0 = self.levels[self._level(share)]
+        return (difficulty <= q_0).astype(np.float64)
+
+    def describe(self, share: float) -> dict[str, float]:
+        return {"easy_share": float(self.share_up_to[self._level(share)])}
 
 
-def _systematic(weights: NDArray[np.float64], draws: int, offset: float) -> NDArray[np.int64]:
+class Soft(ByDifficulty):
+    """Soft selection: phi is in proportion to exp(-Q), which for a teacher's losses is its probability."""
+
+    def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
+        super().__init__(difficulty, lengths)
+        size = self.describe(1)["effective_sample"]
+        if not self.by_word and size < 0.01 * self.total:
+            warnings.warn(f"soft weights leave an effective {size:.1f} of {self.total} sentences", stacklevel=2)
+
+    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
+        easiest = self.levels[0]  # subtracted so that exp cannot underflow everywhere
+        return np.exp(easiest - difficulty.astype(np.float64))
+
+    def describe(self, share: float) -> dict[str, float]:
+        weights = self.phi(self.levels, share)
+        return {"effective_sample": float((self.counts @ weights) ** 2 / (self.counts @ weights**2))}
+
+
+class SelfPaced(Selection):
+    """Each batch keeps the share of its tokens on which the learner's own loss is lowest.
+
+    With `among`, it chooses from the tokens that this other selection gives a weight.
+    """
+
+    hides_tokens = True
+
+    def __init__(self, among: Selection | None = None) -> None:
+        self.among = among or Selection()
+        self.width = self.among.width
+
+    def token_weights(self, sentences: Indices, share: float) -> Floats | None:
+        return self.among.token_weights(sentences, share)
+
+    def reweigh(self, weights: Tensor, losses: Tensor, share: float) -> Tensor:
+        order = losses.detach().masked_fill(weights == 0, math.inf).flatten().argsort(stable=True)
+        ranks = order.argsort().view_as(weights)
+        kept = weights * (ranks < share * (weights > 0).sum())
+        return kept / kept.sum()
+
+
+# Sampling
+
+
+def _systematic(weights: Floats, draws: int, offset: float) -> Indices:
     """Draws in proportion to the weights, evenly spread: equal weights give each index equally often."""
     cumulative = weights.cumsum()
     return cumulative.searchsorted((np.arange(draws) + offset) * (cumulative[-1] / draws), side="right")
 
 
-class Curriculum:
-    """Says, for a step, which sentences to train on, their token weights, the noise and the dropout.
-
-    Stage 1 lasts until step `switch` and favours what is easy; stage 2 is uniform (Yu et al.).
+class Sampler:
+    """Deals items from shuffled decks, one epoch's worth each, and then sentences from each item.
 
     lengths      tokens in each training sentence
     batch_size   items in a batch
     items        the item (image, clip or video) of each sentence, ascending from 0; by default its own
     per_item     sentences drawn for each item; 0 takes all of them in order, as a video needs
-    difficulty   (sentences,) changes the sampling, and (sentences, longest) the token weights.
-                 Infinity is never easy. None, without `self_paced`, is plain training.
-    soft         weight by exp(-difficulty), a teacher's probability, instead of keeping the easy share
-    self_paced   take the learner's own losses in each batch as the difficulty of its tokens
-    share        the easy share of sentences or of token occurrences; equal difficulties stay together
-    pacing       how that share grows during stage 1: a key of PACINGS
-    double_batch draw twice as many items while a two-stage word curriculum hides the hard tokens
-    plateau      end stage 1 once the loss given to `observe` has not fallen this many times running
-    noise, dropout   functions of the epoch, such as `noise_ramp` and `dropout_ramp`
     """
 
     def __init__(
-        self, lengths: ArrayLike, batch_size: int, *, items: ArrayLike | None = None, per_item: int = 1,
-        difficulty: ArrayLike | None = None, soft: bool = False, self_paced: bool = False, switch: int = 0,
-        share: float = 0.5, pacing: str = "two_stage", double_batch: bool = True, plateau: int = 0,
-        noise: Callable[[int], float] | None = None, dropout: Callable[[int], float] | None = None, seed: int = 0,
-    ) -> None:  # fmt: skip
-        if pacing not in PACINGS:
-            raise ValueError(f"pacing must be one of {', '.join(PACINGS)}, not {pacing!r}")
+        self, lengths: ArrayLike, batch_size: int, items: ArrayLike | None = None, per_item: int = 1, seed: int = 0
+    ) -> None:
         self.lengths = np.asarray(lengths)
         owners = np.arange(len(self.lengths)) if items is None else np.asarray(items)
-        self.starts = np.concatenate([[0], np.bincount(owners).cumsum()])
-        self.count, self.width = len(self.starts) - 1, int(self.lengths.max())
-        self.batch_size, self.per_item, self.seed = min(batch_size, self.count), per_item, seed
+        self.starts = np.concatenate([[0], np.bincount(owners).cumsum()])  # each item's first sentence
+        self.count = len(self.starts) - 1
+        self.batch_size = min(batch_size, self.count)
         self.steps_per_epoch = math.ceil(self.count / self.batch_size)
-        self.difficulty = None if difficulty is None else np.asarray(difficulty)
-        self.soft, self.self_paced, self.start_share, self.pacing = soft, self_paced, share, PACINGS[pacing]
-        self.switch = switch if self_paced or difficulty is not None else 0
-        self.by_word = self_paced or (self.difficulty is not None and self.difficulty.ndim == 2)
-        self.doubled = double_batch and self.by_word and not soft and pacing == "two_stage"
-        self.plateau, self._noise, self._dropout = plateau, noise, dropout
-        self._deck: tuple[tuple[int, float], NDArray[np.int64], NDArray[np.float64]] | None = None
-        if self.difficulty is not None:
-            values = self.difficulty
-            if self.by_word:
-                self.width = values.shape[1]
-                values = values[_real(self.lengths, self.width)]
-            if np.isnan(values).any() or np.isinf(values).all():
-                raise ValueError("the difficulties hold NaN, or none of them is finite")
-            self._levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-            self._shares = counts.cumsum() / len(values)
-            if soft and not self.by_word and self.describe()["effective_sample"] < 0.01 * len(values):
-                size = self.describe()["effective_sample"]
-                warnings.warn(f"soft weights leave an effective {size:.1f} of {len(values)} sentences", stacklevel=2)
+        self.per_item = per_item
+        self.seed = seed
+        self._last_deck: tuple[int, Floats, Indices] | None = None
+
+    def deck(self, number: int, weights: Floats) -> Indices:
+        """`count` items in random order, each about as often as its sentences' weights ask."""
+        if self._last_deck and self._last_deck[0] == number and self._last_deck[1] is weights:
+            return self._last_deck[2]
+        rng = np.random.default_rng([self.seed, 0, number])
+        mass = np.add.reduceat(weights, self.starts[:-1])
+        if not self.per_item:
+            mass = mass / np.diff(self.starts)
+        order = rng.permutation(self.count)
+        items = rng.permutation(order[_systematic(mass[order], self.count, rng.random())])
+        self._last_deck = (number, weights, items)
+        return items
+
+    def deal(self, step: int, positions: range, weights: Floats) -> tuple[Indices, Floats]:
+        """The sentences of the items at these positions of the decks, and a factor for each one's loss."""
+        rng = np.random.default_rng([self.seed, 1, step])
+        sentences = []
+        factors = []
+        for position in positions:
+            item = self.deck(position // self.count, weights)[position % self.count]
+            first = self.starts[item]
+            own = weights[first : self.starts[item + 1]]
+            if self.per_item:
+                sentences.append(first + _systematic(own, self.per_item, rng.random()))
+                factors.append(np.ones(self.per_item))
+            else:  # the item comes whole, so its sentences are weighted instead of drawn
+                sentences.append(first + np.arange(len(own)))
+                factors.append(own / own.mean())
+        return np.concatenate(sentences), np.concatenate(factors)
+
+
+# The whole
+
+
+class Draw(NamedTuple):
+    sentences: Indices
+    weights: NDArray[np.float32]  # (sentences, longest); they sum to 1, or to 0 if the batch has no easy token
+
+
+class Composed:
+    """Says, for a step, which sentences to train on, their token weights, the noise and the dropout.
+
+    `double_batch` draws twice as many items while a two-stage selection hides the hard tokens, as Yu et al. do.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        selection: Selection | None = None,
+        pacing: Pacing | None = None,
+        ramps: Ramps | None = None,
+        double_batch: bool = True,
+    ) -> None:
+        if selection is not None and pacing is None:
+            raise ValueError("a selection needs a pacing, such as Pacing(switch=1000), to say how long it lasts")
+        self.sampler = sampler
+        self.selection = selection or Selection()
+        self.stage1 = pacing if selection and pacing else Pacing(switch=0)
+        self.ramps = ramps or Ramps()
+        self.doubled = double_batch and self.selection.hides_tokens and self.stage1.shape == "two_stage"
+        self.lengths = sampler.lengths
+        self.width = self.selection.width or int(self.lengths.max())
+        self.starts = sampler.starts
+        self.count = sampler.count
+        self.batch_size = sampler.batch_size
+        self.steps_per_epoch = sampler.steps_per_epoch
+        self.difficulty = selection.difficulty if isinstance(selection, ByDifficulty) else None
+        self._uniform = np.ones(len(self.lengths))
+        self._last_weights: dict[float, Floats | None] = {}  # by share
+
+    @property
+    def switch(self) -> int:
+        return self.stage1.switch
+
+    @switch.setter
+    def switch(self, step: int) -> None:
+        self.stage1.switch = step
 
     def share(self, step: int) -> float:
-        """The share of the data that is meant to be easy at a step, to the nearest percent."""
-        return round(self.pacing(step / self.switch, self.start_share), 2) if step < self.switch else 1.0
+        return self.stage1.share(step)
+
+    def observe(self, step: int, losses: Sequence[float]) -> None:
+        self.stage1.observe(step, losses)
 
     def noise(self, step: int) -> float:
-        return self._noise(step // self.steps_per_epoch) if self._noise else 0.0
+        return self.ramps.noise(step // self.steps_per_epoch) if self.ramps.noise else 0.0
 
     def dropout(self, step: int) -> float | None:
         """None leaves the model's own rates alone."""
-        return self._dropout(step // self.steps_per_epoch) if self._dropout else None
+        return self.ramps.dropout(step // self.steps_per_epoch) if self.ramps.dropout else None
 
-    def _favour(self, difficulty: NDArray[np.floating], step: int) -> NDArray[np.float64]:
-        """Stage 1's unnormalised weights."""
-        if self.soft:
-            return np.exp(self._levels[0] - difficulty.astype(np.float64))
-        return (difficulty <= self._levels[np.abs(self._shares - self.share(step)).argmin()]).astype(np.float64)
+    def sentence_weights(self, step: int) -> Floats:
+        """phi_i of Yu et al., Eq. 2, before normalising: (all sentences,)."""
+        if step >= self.switch:
+            return self._uniform
+        share = self.share(step)
+        if share not in self._last_weights:
+            self._last_weights = {share: self.selection.sentence_weights(share)}
+        weights = self._last_weights[share]
+        return self._uniform if weights is None else weights
 
-    def sentence_weights(self, step: int) -> NDArray[np.float64]:
-        """In proportion to the chance of drawing each sentence."""
-        if self.difficulty is None or self.by_word or step >= self.switch:
-            return np.ones(len(self.lengths))
-        return self._favour(self.difficulty, step)
+    def token_weights(self, step: int, sentences: ArrayLike) -> Floats:
+        """phi_i of Yu et al., Eq. 3, before normalising: (sentences, longest), zero on padding."""
+        chosen = np.asarray(sentences)
+        weights = self.selection.token_weights(chosen, self.share(step)) if step < self.switch else None
+        return _real(self.lengths[chosen], self.width).astype(np.float64) if weights is None else weights
 
-    def token_weights(self, step: int, sentences: ArrayLike) -> NDArray[np.float64]:
-        """p(v, j) of Yu et al.'s appendix, before normalising; zero on padding."""
-        real = _real(self.lengths[np.asarray(sentences)], self.width)
-        if self.difficulty is None or not self.by_word or step >= self.switch:
-            return real.astype(np.float64)
-        return self._favour(np.where(real, self.difficulty[np.asarray(sentences)], np.inf), step)
+    def _items_before(self, step: int) -> int:
+        doubled_steps = min(step, self.switch) if self.doubled else 0
+        return self.sampler.batch_size * (step + doubled_steps)
 
-    def _item_at(self, position: int, step: int) -> tuple[int, NDArray[np.float64]]:
-        """Items are dealt from shuffled decks, one epoch's worth each. Returns an item and its sentences' weights."""
-        key = (position // self.count, self.share(step) if step < self.switch and not self.by_word else math.inf)
-        if self._deck is None or self._deck[0] != key:
-            rng, weights = np.random.default_rng([self.seed, 0, key[0]]), self.sentence_weights(step)
-            mass = np.add.reduceat(weights, self.starts[:-1]) / (1 if self.per_item else np.diff(self.starts))
-            order = rng.permutation(self.count)
-            self._deck = key, rng.permutation(order[_systematic(mass[order], self.count, rng.random())]), weights
-        item = self._deck[1][position % self.count]
-        return item, self._deck[2][self.starts[item] : self.starts[item + 1]]
-
-    def draw(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-        """The step's sentences, and token weights that sum to 1 (or to 0, if the batch has no easy token)."""
-        rng, sentences, scales = np.random.default_rng([self.seed, 1, step]), [], []
-        first, last = (self.batch_size * (s + self.doubled * min(s, self.switch)) for s in (step, step + 1))
-        for position in range(first, last):
-            item, weights = self._item_at(position, step)
-            if self.per_item:
-                sentences.append(self.starts[item] + _systematic(weights, self.per_item, rng.random()))
-                scales.append(np.ones(self.per_item))
-            else:  # the item comes whole, so its sentences are weighted instead of drawn
-                sentences.append(self.starts[item] + np.arange(len(weights)))
-                scales.append(weights / weights.mean())
-        drawn = np.concatenate(sentences)
-        weights = self.token_weights(step, drawn) * np.concatenate(scales)[:, None]
-        return drawn, (weights / (weights.sum() or 1)).astype(np.float32)
+    def draw(self, step: int) -> Draw:
+        positions = range(self._items_before(step), self._items_before(step + 1))
+        sentences, factors = self.sampler.deal(step, positions, self.sentence_weights(step))
+        weights = self.token_weights(step, sentences) * factors[:, None]
+        return Draw(sentences, (weights / (weights.sum() or 1)).astype(np.float32))
 
     def reweigh(self, step: int, weights: Tensor, losses: Tensor) -> Tensor:
-        """The final weights, once the losses are known: a self-paced learner keeps its easiest share of tokens."""
-        if not self.self_paced or step >= self.switch:
-            return weights
-        ranks = losses.detach().masked_fill(weights == 0, math.inf).flatten().argsort(stable=True).argsort()
-        weights = weights * (ranks.view_as(weights) < self.share(step) * (weights > 0).sum())
-        return weights / weights.sum()
-
-    def observe(self, step: int, losses: Sequence[float]) -> None:
-        """Report the mean training loss of each stretch of steps so far, for the plateau stop."""
-        stalled = len(losses) - 1 - int(np.argmin(losses))
-        if self.plateau and step < self.switch and stalled >= self.plateau:
-            self.switch = step
+        """The final weights, once the losses are known. Only a self-paced selection changes them."""
+        return self.selection.reweigh(weights, losses, self.share(step)) if step < self.switch else weights
 
     def describe(self) -> dict[str, float]:
         """What stage 1 starts with: the easy share reached, or the effective number of sentences or tokens."""
-        if self.difficulty is None:
-            return {}
-        if not self.soft:
-            return {"easy_share": float(self._shares[np.abs(self._shares - self.start_share).argmin()])}
-        weights, counts = self._favour(self._levels, 0), np.diff(self._shares, prepend=0)
-        size = self.lengths.sum() if self.by_word else len(self.lengths)
-        return {"effective_sample": float(size * (counts @ weights) ** 2 / (counts @ weights**2))}
+        return self.selection.describe(self.stage1.start)
+
+
+class Curriculum(Composed):
+    """A shorthand that makes the parts from keywords. Each keyword is explained on its part.
+
+    `difficulty` gives an EasyShare, or with `soft` a Soft; `self_paced` gives a SelfPaced; neither is plain training.
+    """
+
+    def __init__(
+        self,
+        lengths: ArrayLike,
+        batch_size: int,
+        *,
+        items: ArrayLike | None = None,
+        per_item: int = 1,
+        difficulty: ArrayLike | None = None,
+        soft: bool = False,
+        self_paced: bool = False,
+        switch: int = 0,
+        share: float = 0.5,
+        pacing: str = "two_stage",
+        double_batch: bool = True,
+        plateau: int = 0,
+        noise: Callable[[int], float] | None = None,
+        dropout: Callable[[int], float] | None = None,
+        seed: int = 0,
+    ) -> None:
+        selection = None if difficulty is None else (Soft if soft else EasyShare)(difficulty, lengths)
+        super().__init__(
+            Sampler(lengths, batch_size, items, per_item, seed),
+            SelfPaced(selection) if self_paced else selection,
+            Pacing(switch, share, pacing, plateau),
+            Ramps(noise, dropout),
+            double_batch and not soft,
+        )
+        # The settings, for callers to read.
+        self.difficulty = None if selection is None else selection.difficulty
+        self.by_word = self_paced or (selection is not None and selection.by_word)
+        self.soft = soft
+        self.self_paced = self_paced
+        self.start_share = share
+        self.pacing = PACINGS[pacing]
+        self.plateau = plateau
+        self.per_item = per_item
+        self.seed = seed

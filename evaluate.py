@@ -17,36 +17,37 @@ from typing import Any
 import numpy as np
 import torch
 
-from easyfirst import cpu, metrics, report, retrieval
-from easyfirst.batches import Examples, Features
-from easyfirst.dataset import Dataset
+from easyfirst import cpu, report
+from easyfirst.data.batches import Examples, Features
+from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import Array, locked, read_json, write_json
 from easyfirst.runs import Run
-from easyfirst.scoring import PROTOCOLS, Scorer, Scores
+from easyfirst.runs.scores import score_run, show_run
+from easyfirst.scoring import PROTOCOLS, Scorer, Scores, retrieval
+from easyfirst.scoring.predictions import score_files, show
 from experiment import Learner
 from models import RecurrentCaptioner
 
 
 def _predictions(learner: Learner, examples: Examples) -> Any:
     """In COCO's results format, or for videos ActivityNet's."""
-    pairs = list(
-        zip(map(examples.dataset.record, examples.items), learner.describe(examples, learner.config.beam), strict=True)
-    )
+    records = map(examples.dataset.record, examples.items)
+    pairs = list(zip(records, learner.describe(examples, learner.config.beam), strict=True))
     if not examples.video:
         return [{"image_id": record["id"], "caption": sentences[0]} for record, sentences in pairs]
     results = {}
     for record, sentences in pairs:
-        events = [
-            {"sentence": text, "timestamp": span} for text, span in zip(sentences, record["timestamps"], strict=False)
-        ]
-        results[record["id"]] = sorted(events, key=lambda event: event["timestamp"][0])
+        events = sorted(zip(record["timestamps"], sentences, strict=False), key=lambda event: event[0][0])
+        results[record["id"]] = [{"sentence": text, "timestamp": span} for span, text in events]
     return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
 
 
 def _retrieval(learner: Learner, features: Features) -> Callable[[str, Scores], None]:
     """Choose lambda on validation. The result ranks all of a split's scenes for each item's first caption."""
-    model, config, dataset = learner.model, learner.config, features.dataset
+    model = learner.model
+    config = learner.config
+    dataset = features.dataset
     assert isinstance(model, RecurrentCaptioner)
     training = learner.vectors(learner.examples(features, dataset.training_items(config))).cpu().numpy()
     mixture = retrieval.Mixture.fit(training, config.mixture_components, config.seed)
@@ -73,9 +74,12 @@ def _retrieval(learner: Learner, features: Features) -> Callable[[str, Scores], 
 
 def _opposites(learner: Learner, scores: Scores) -> None:
     """The cosine between each pair's rows of the output layer, and the mean over the pairs."""
-    index, vectors, cosines = learner.vocabulary.index, learner.model.get_parameter("output.weight").detach(), {}
+    index = learner.vocabulary.index
+    vectors = learner.model.get_parameter("output.weight").detach()
+    cosines = {}
     for pair in learner.config.opposites:
-        if absent := [word for word in pair.split("/") if word not in index]:
+        absent = [word for word in pair.split("/") if word not in index]
+        if absent:
             scores.fail([pair], f"{absent[0]!r} is not in the vocabulary", retry=False)
         else:
             first, second = (vectors[index[word]] for word in pair.split("/"))
@@ -88,13 +92,15 @@ def _opposites(learner: Learner, scores: Scores) -> None:
 
 def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> None:
     """Write the best checkpoint's predictions and measures for those of the splits that lack them."""
-    if not (todo := [split for split in splits if not run.measures(split).exists()]):
+    todo = [split for split in splits if not run.measures(split).exists()]
+    if not todo:
         return
     learner = Learner.load(run, device)
     features = learner.features(dataset)
     rank = _retrieval(learner, features) if learner.config.retrieval else None
     for split in todo:
-        predictions, scores = _predictions(learner, learner.examples(features, dataset.split(split))), Scores()
+        predictions = _predictions(learner, learner.examples(features, dataset.split(split)))
+        scores = Scores()
         write_json(run.predictions(split), predictions, None)
         if not dataset.existing(["test"]):  # then validation is what gets reported
             write_json(run.predictions("test"), predictions, None)
@@ -118,11 +124,11 @@ def _evaluate_run(args: argparse.Namespace) -> None:
     with locked(run.lock):
         decode(run, dataset, [split], args.device)
     with Scorer() as scorer:
-        statistics = metrics.score_run(run, dataset, [split], scorer)
+        statistics = score_run(run, dataset, [split], scorer)
     stored = read_json(run.metrics)
     facts = {name: stored[name][split] for name in ("signature", "missing", "references_without_prediction")}
     result = stored[split] | facts | {"split": split, "demo": dataset.demo}
-    print(json.dumps(result) if args.json else metrics.show_run(statistics, [split], dataset.demo))
+    print(json.dumps(result) if args.json else show_run(statistics, [split], dataset.demo))
 
 
 def main() -> None:
@@ -148,10 +154,11 @@ def main() -> None:
     elif not args.references:
         parser.error("--predictions needs --references")
     else:
-        result = metrics.score_files(args.predictions, args.references, args.protocol)
-        if extra := result["predictions_without_reference"]:
+        result = score_files(args.predictions, args.references, args.protocol)
+        extra = result["predictions_without_reference"]
+        if extra:
             say(f"{extra} predictions have no reference and were left out.")
-        text = metrics.show("scores", result, result["missing"], result["references_without_prediction"])
+        text = show("scores", result, result["missing"], result["references_without_prediction"])
         print(json.dumps(result) if args.json else f"{text}\n{result['signature']}")
 
 

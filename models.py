@@ -7,24 +7,29 @@ This file stands alone and needs only torch.
 
     model = LSTMCaptioner(vocab_size=100, feature_width=2048)
     scenes = {"features": torch.randn(2, 2048)}
-    tokens, lengths = torch.tensor([[5, 8, 0], [7, 0, 0]]), torch.tensor([3, 2])
+    tokens = torch.tensor([[5, 8, 0], [7, 0, 0]])
+    lengths = torch.tensor([3, 2])
     losses, auxiliary = model(scenes, tokens, lengths)
     (losses.sum() / lengths.sum() + auxiliary).backward()
     print(model.eval().generate(scenes, beam=10))
 
-A batch has one scene per sentence: an image, a pose clip, or one event of a video.
+A batch has one scene per sentence: an image, a pose clip, or one event of a video. `Scenes` lists its tensors.
 
-    tokens            (sentences, longest): word ids, then the end token, then zeros
-    lengths           (sentences,): words plus one for the end token
-    scenes["features"]          (all rows, width), the scenes' rows one after another
-    scenes["rows"]              (sentences,): rows in each scene; poses and videos only
-    scenes["events"]            (videos,): scenes in each video; videos only
-    scenes["people"]            (all people, width), with scenes["people_per_row"]; optional
-    scenes["scene_words"]       (all rows, k): word ids, or -1; optional
-    scenes["sentence_vectors"]  (sentences, width), for the VL loss; optional
+    tokens   (sentences, longest): word ids, then the end token, then zeros
+    lengths  (sentences,): words plus one for the end token
 
 Floating-point tensors go on the model's device. Integer tensors stay on the CPU, where the
 models work out what to compute, so a training step never waits for the GPU.
+
+The file has five parts:
+
+1. What every captioner is.
+2. The image and pose captioners of Yu et al., Multimedia Curriculum Learning for Language Acquisition.
+3. VLTinT, which with Mish is CLearViD's network.
+4. The image encoder.
+5. Layouts and speed-ups. They decide which rows are computed, and together with which, but hold no
+   equation. So an edit to parts 2 or 3 reaches training and decoding, and autograd differentiates it.
+   `plain=True` runs a model without them, and the tests hold the two equal.
 """
 
 from __future__ import annotations
@@ -32,15 +37,28 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-Scenes = Mapping[str, Tensor]
-Step = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # (words, states, parents) -> (logits, states)
+# 1. What every captioner is
+
+
+class Scenes(TypedDict):
+    """A plain dict with these keys."""
+
+    features: Tensor  # (all rows, width): the scenes' rows one after another; an image has one
+    rows: NotRequired[Tensor]  # (sentences,): rows in each scene; for poses and videos
+    events: NotRequired[Tensor]  # (videos,): scenes in each video
+    people: NotRequired[Tensor]  # (all people, width)
+    people_per_row: NotRequired[Tensor]  # (all rows,)
+    scene_words: NotRequired[Tensor]  # (all rows, k): word ids, or -1
+    sentence_vectors: NotRequired[Tensor]  # (sentences, width): the VL loss's targets
+    speech: NotRequired[Tensor]  # (all spoken words,): word ids, one event after another
+    speech_lengths: NotRequired[Tensor]  # (sentences,): spoken words in each event, which may be none
 
 
 def send(tensor: Tensor, like: Tensor) -> Tensor:
@@ -61,6 +79,17 @@ def within(lengths: Tensor, width: int = 0) -> Tensor:
 def number(mask: Tensor) -> Tensor:
     """Count the true cells of a mask from 0, row by row; the others get -1."""
     return (mask.flatten().cumsum(0).view_as(mask) - 1).masked_fill(~mask, -1)
+
+
+def marked(x: Tensor, mask: Tensor) -> Tensor:
+    """x[mask] for a two-dimensional mask that is on the CPU, wherever x is."""
+    return take(x.flatten(0, 1), mask.flatten().nonzero()[:, 0])
+
+
+def spread(values: Tensor, mask: Tensor) -> Tensor:
+    """The values laid out on the true cells of a mask, with zeros elsewhere."""
+    places = send(mask.flatten().nonzero()[:, 0], values)
+    return values.new_zeros(mask.numel()).index_copy(0, places, values).view(mask.shape)
 
 
 def reach(keep: Tensor) -> Tensor:
@@ -88,7 +117,7 @@ class Captioner(nn.Module):
         raise NotImplementedError
 
     def encode(self, scenes: Scenes) -> Tensor:
-        """One vector for each scene."""
+        """v = VisualEncoder(v) of Yu et al., section II-B: one vector for each scene."""
         raise NotImplementedError
 
     def set_epoch(self, epoch: int) -> None:
@@ -98,6 +127,7 @@ class Captioner(nn.Module):
         """Follow the noise curriculum on inputs that the model embeds itself. The unit is their deviation."""
 
     def token_loss(self, logits: Tensor, tokens: Tensor, keep: Tensor) -> Tensor:
+        """The terms of Yu et al., Eq. 2: -log P(w_j | v, w_1 ... w_j-1) for each kept token."""
         return F.cross_entropy(logits, send(tokens[keep], logits), reduction="none")
 
     def forward(
@@ -119,25 +149,48 @@ class Captioner(nn.Module):
         return -spread(Captioner.token_loss(self, logits.float(), tokens, keep), keep)
 
 
-def spread(values: Tensor, mask: Tensor) -> Tensor:
-    places = send(mask.flatten().nonzero()[:, 0], values)
-    return values.new_zeros(mask.numel()).index_copy(0, places, values).view(mask.shape)
-
-
 class Average:
     """An exponential moving average of a model's weights, held in a copy of the model."""
 
     def __init__(self, model: Captioner, decay: float = 0.9999) -> None:
-        self.model, self.decay = copy.deepcopy(model).eval().requires_grad_(False), decay
+        self.model = copy.deepcopy(model).eval().requires_grad_(False)
+        self.decay = decay
         self._mean: list[Tensor] = list(self.model.parameters())
         self._live: list[Tensor] = list(model.parameters())
 
     @torch.no_grad()
     def update(self, step: int) -> None:
-        torch._foreach_lerp_(self._mean, self._live, 1 - min(self.decay, (1 + step) / (10 + step)))
+        decay = min(self.decay, (1 + step) / (10 + step))
+        torch._foreach_lerp_(self._mean, self._live, 1 - decay)
 
 
-# Recurrent captioners, for images and poses. Token 0 is start, end and padding; the last is unknown.
+# 2. The image and pose captioners. Token 0 is start, end and padding; the last token is the unknown word.
+
+Step = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # (words, states, parents) -> (logits, states)
+
+
+def maxout_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """One LSTM step whose candidate is the larger of two linear maps.
+
+    gates: (batch, 5 * width), cell: (batch, width). Returns the output and the new cell.
+    """
+    input_gate, forget_gate, output_gate, first, second = gates.chunk(5, dim=1)
+    candidate = torch.maximum(first, second)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate
+    return output_gate.sigmoid() * cell.tanh(), cell
+
+
+def gru_cell(from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
+    """One step of torch's nn.GRU, for decoding. Training calls nn.GRU itself, and a test holds the two equal.
+
+    from_input, from_state: (batch, 3 * width), state: (batch, width). Returns the new state.
+    """
+    input_reset, input_update, input_candidate = from_input.chunk(3, dim=1)
+    state_reset, state_update, state_candidate = from_state.chunk(3, dim=1)
+    reset = (input_reset + state_reset).sigmoid()
+    update = (input_update + state_update).sigmoid()
+    candidate = torch.addcmul(input_candidate, reset, state_candidate).tanh()
+    return torch.lerp(candidate, state, update)
 
 
 def beam_search(step: Step, state: Tensor, beam: int, max_length: int) -> list[list[int]]:
@@ -147,53 +200,51 @@ def beam_search(step: Step, state: Tensor, beam: int, max_length: int) -> list[l
     Scores only fall, so a hypothesis at or below its scene's best finished one is dropped at
     once, which changes no result. A beam of 1 is greedy decoding and may emit the unknown word.
     """
-    n, device = len(state), state.device
-    best = torch.full((n,), -math.inf, device=device)
-    winners = torch.zeros(n, max_length, dtype=torch.long, device=device)
-    scene, slot, words = torch.arange(n, device=device), winners[:, 0].clone(), winners[:, 0].clone()
-    score, history = torch.zeros(n, device=device), winners.clone()
-    parents = scene  # the row of `state` that each live hypothesis extends
+    count = len(state)
+    device = state.device
+    best = torch.full((count,), -math.inf, device=device)  # each scene's best finished score
+    winners = torch.zeros(count, max_length, dtype=torch.long, device=device)
+
+    # One entry for each live hypothesis.
+    scene = torch.arange(count, device=device)
+    slot = torch.zeros_like(scene)  # its place in its scene's beam
+    parents = scene  # the row of `state` that it extends
+    words = torch.zeros_like(scene)  # its last word
+    score = torch.zeros(count, device=device)
+    history = winners.clone()
+
     for t in range(max_length):
         logits, state = step(words, state, parents)
-        logp = logits.float().log_softmax(1)
+        logp = logits.float().log_softmax(1)  # (hypotheses, vocabulary)
         if beam > 1:
             logp[:, -1] -= 1000
         k = min(beam, logp.size(1))
         top, top_words = logp.topk(k) if k > 1 else logp.max(1, keepdim=True)
 
-        # Lay the live hypotheses out by scene, and take each scene's best extensions.
-        totals, rows = best.new_full((n, beam, k), -math.inf), scene.new_zeros(n, beam)
-        totals[scene, slot], rows[scene, slot] = score[:, None] + top, torch.arange(len(scene), device=device)
-        total, pick = totals.flatten(1).topk(beam)
+        # Lay the hypotheses out by scene, and take each scene's best extensions.
+        totals = best.new_full((count, beam, k), -math.inf)
+        totals[scene, slot] = score[:, None] + top
+        rows = scene.new_zeros(count, beam)
+        rows[scene, slot] = torch.arange(len(scene), device=device)
+        total, pick = totals.flatten(1).topk(beam)  # (scenes, beam)
         parent = rows.gather(1, pick // k)
-        history = history[parent]
+        history = history[parent]  # (scenes, beam, max_length)
         history[:, :, t] = top_words[parent, pick % k]
 
         ended = (history[:, :, t] == 0) | (t == max_length - 1)
         finished, which = total.masked_fill(~ended, -math.inf).max(1)
         better = finished > best
-        winners[better], best = history[better, which[better]], torch.maximum(best, finished)
+        winners[better] = history[better, which[better]]
+        best = torch.maximum(best, finished)
 
         scene, slot = (total > best[:, None]).nonzero(as_tuple=True)
         if not len(scene):
             break
-        score, history, parents = total[scene, slot], history[scene, slot], parent[scene, slot]
+        score = total[scene, slot]
+        history = history[scene, slot]
+        parents = parent[scene, slot]
         words = history[:, t]
     return [[word for word in caption if word] for caption in winners.tolist()]
-
-
-def _by_time(lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """Order sequences longest first. Returns that order and the (time, sequence) mask of live steps."""
-    order = lengths.argsort(descending=True, stable=True)[: int((lengths > 0).sum())]
-    return order, within(lengths[order]).T.contiguous()
-
-
-def _teacher_forcing(tokens: Tensor, keep: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Pack a batch by time: the sentence order, each step's size, the input words, and the kept tokens' places."""
-    order, live = _by_time(reach(keep))
-    places = torch.zeros_like(tokens)
-    places[order, : len(live)] = number(live).T
-    return order, live.sum(1), F.pad(tokens, (1, 0))[order, : len(live)].T[live], places[keep]
 
 
 class RecurrentCaptioner(Captioner):
@@ -201,6 +252,7 @@ class RecurrentCaptioner(Captioner):
 
     embedding: nn.Embedding
     output: nn.Linear
+    plain = False  # run without the speed-ups of part 5
 
     def start(self, vectors: Tensor) -> Tensor:
         """The state before the start token, from `encode`'s vectors."""
@@ -215,14 +267,16 @@ class RecurrentCaptioner(Captioner):
         raise NotImplementedError
 
     def _stepper(self, expected_rows: int) -> Step:
-        """A decoding step. With more rows to come than words, every word's gates are tabled first."""
-        table = self.input_gates(self.embedding.weight) if expected_rows > self.embedding.num_embeddings else None
+        def word_gates(words: Tensor) -> Tensor:
+            return self.input_gates(self.embedding(words))
+
+        vocabulary = torch.arange(self.embedding.num_embeddings, device=self.embedding.weight.device)
+        worth_a_table = expected_rows > len(vocabulary) and not self.plain
+        gates_of = tabled(word_gates, vocabulary) if worth_a_table else word_gates
 
         def step(words: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-            gates = self.input_gates(self.embedding(words)) if table is None else table.index_select(0, words)
-            used, parents = parents.unique(return_inverse=True)  # siblings share the product with their parent
-            out, state = self.advance(gates, state[used], parents)
-            return self.output(out), state
+            output, state = self.advance(gates_of(words), state, parents)
+            return self.output(output), state
 
         return step
 
@@ -235,112 +289,49 @@ class RecurrentCaptioner(Captioner):
 
     @torch.no_grad()
     def score_pairs(self, vectors: Tensor, tokens: Tensor, lengths: Tensor, block: int = 4096) -> Tensor:
-        """log P(sentence | scene) for every sentence (rows) and every encoded scene (columns).
+        """log P(sentence | scene) for every sentence (rows) and every encoded scene (columns), for retrieval.
 
-        Sentences that begin alike share those steps, and at most `block` states exist at a time.
+        At most about `block` states exist at a time.
         """
         distinct, inverse = torch.cat([tokens, lengths[:, None]], 1).unique(dim=0, return_inverse=True)
-        step, states = self._stepper(len(distinct) * len(vectors)), self.start(vectors)
+        step = self._stepper(len(distinct) * len(vectors))
+        states = self.start(vectors)
         scores = []
         for group in distinct.split(min(block, 1024)):  # sorted, so neighbours share prefixes
-            levels = _prefix_tree(group[:, :-1], group[:, -1])
-            widest = max(len(level[0]) for level in levels)
-            parts = [_walk(levels, step, state) for state in states.split(max(1, block // widest))]
+            tree = PrefixTree(group[:, :-1], group[:, -1], share=not self.plain)
+            parts = [tree.score(step, state) for state in states.split(max(1, block // tree.widest))]
             scores.append(torch.cat(parts, 1))
         return take(torch.cat(scores), inverse)
 
 
-def _prefix_tree(tokens: Tensor, lengths: Tensor) -> list[tuple[Tensor, ...]]:
-    """For each depth: its nodes' parents and input words, then the live sentences, their nodes and next words."""
-    levels, node = list[tuple[Tensor, ...]](), torch.zeros(len(tokens), dtype=torch.long)
-    inputs = F.pad(tokens, (1, 0))
-    for depth in range(int(lengths.max())):
-        live = (lengths > depth).nonzero()[:, 0]
-        nodes, node[live] = torch.stack([node[live], inputs[live, depth]], 1).unique(dim=0, return_inverse=True)
-        levels.append((nodes[:, 0], nodes[:, 1], live, node[live], tokens[live, depth]))
-    return levels
-
-
-def _walk(levels: list[tuple[Tensor, ...]], step: Step, state: Tensor) -> Tensor:
-    """Run a prefix tree against a block of scenes, adding up each sentence's log-probability."""
-    n = len(state)
-    total, scene = torch.zeros(len(levels[0][2]), n, device=state.device), torch.arange(n, device=state.device)
-    for level in levels:
-        parents, words, live, nodes, targets = (send(index, state) for index in level)
-        logits, state = step(words.repeat_interleave(n), state, (n * parents[:, None] + scene).flatten())
-        total[live] += logits.float().log_softmax(1).unflatten(0, (-1, n))[nodes, :, targets]
-    return total
-
-
-def _maxout_cell(gates: Tensor, cell: Tensor | float) -> tuple[Tensor, Tensor]:
-    width = gates.size(1) // 5
-    i, f, o = gates[:, : 3 * width].sigmoid().chunk(3, 1)
-    cell = torch.addcmul(f * cell, i, torch.maximum(*gates[:, 3 * width :].chunk(2, 1)))
-    return o * cell.tanh(), cell
-
-
-class _MaxoutGradient(torch.autograd.Function):
-    """Backpropagation through a maxout LSTM that has already run.
-
-    Autograd would make one small product per time step for each weight's gradient. This makes
-    one large product, and for the input map it first adds up the steps that read the same word.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, w_in: Tensor, w_rec: Tensor, bias: Tensor, trace: tuple[Any, ...]) -> Tensor:
-        ctx.sizes, reads, gates, cells, outputs = trace
-        ctx.save_for_backward(x, w_in, w_rec, reads, gates, cells, outputs)
-        return outputs.clone()
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        x, w_in, w_rec, reads, gates, cells, outputs = ctx.saved_tensors
-        sizes, width = ctx.sizes, cells.size(1)
-
-        def earlier(values: Tensor) -> Tensor:
-            return torch.cat([step[:n] for step, n in zip(values.split(sizes), sizes[1:], strict=False)])
-
-        # Each gate's derivative, for all steps at once: o's leads to the output, the others' to the cell.
-        sigmoids = gates[:, : 3 * width].sigmoid()
-        (i, f, o), (a, b), tanh = sigmoids.chunk(3, 1), gates[:, 3 * width :].chunk(2, 1), cells.tanh()
-        to_a = i * (a >= b)
-        d_gates = torch.cat([torch.maximum(a, b), F.pad(earlier(cells), (0, 0, sizes[0], 0)), tanh, to_a, i - to_a], 1)
-        d_gates[:, : 3 * width] *= sigmoids * (1 - sigmoids)
-
-        later: tuple[Tensor, Tensor] | None = None
-        steps = (part.split(sizes) for part in (grads[0].clone(), o * (1 - tanh * tanh), f, d_gates))
-        for d_out, to_cell, forget, d_step in reversed(list(zip(*steps, strict=True))):
-            if later:
-                d_out[: len(later[0])].addmm_(later[0], w_rec)
-            d_cell = d_out * to_cell
-            if later:
-                d_cell[: len(later[1])] += later[1]
-            d_step *= torch.cat([d_cell, d_cell, d_out, d_cell, d_cell], 1)
-            later = d_step, d_cell * forget
-
-        d_inputs = d_gates.new_zeros(len(x), 5 * width).index_add_(0, reads, d_gates)
-        return d_inputs @ w_in, d_inputs.T @ x, d_gates[sizes[0] :].T @ earlier(outputs), d_inputs.sum(0), None
-
-
 class LSTMCaptioner(RecurrentCaptioner):
-    """The COCO model: a maxout LSTM whose first input is the projected image.
+    """The COCO model, LSTMDecoder of Yu et al., section II-B: a maxout LSTM whose first input is the projected image.
+
+        h_t, c_t = maxout_cell(W x_t + U h_t-1, c_t-1)      P(w_t | v, w_1 ... w_t-1) = softmax(V D(h_t))
 
     Scheduled sampling replaces an input word by a draw from the previous prediction, with a
     chance that rises by 0.05 every five epochs up to `scheduled_sampling`.
     """
 
     def __init__(
-        self, vocab_size: int, feature_width: int = 2048, width: int = 512, dropout: float = 0.5,
+        self,
+        vocab_size: int,
+        feature_width: int = 2048,
+        width: int = 512,
+        dropout: float = 0.5,
         scheduled_sampling: float = 0.25,
-    ) -> None:  # fmt: skip
+        plain: bool = False,
+    ) -> None:
         super().__init__()
         self.image = nn.Linear(feature_width, width)
         self.embedding = nn.Embedding(vocab_size, width)
-        self.input_map = nn.Linear(width, 5 * width)
-        self.recurrent_map = nn.Linear(width, 5 * width)
-        self.dropout = nn.Dropout(dropout)
-        self.output = nn.Linear(width, vocab_size)
-        self.scheduled_sampling, self.sampling_chance = scheduled_sampling, 0.0
+        self.input_map = nn.Linear(width, 5 * width)  # W
+        self.recurrent_map = nn.Linear(width, 5 * width)  # U
+        self.dropout = nn.Dropout(dropout)  # D
+        self.output = nn.Linear(width, vocab_size)  # V
+        self.scheduled_sampling = scheduled_sampling
+        self.sampling_chance = 0.0
+        self.plain = plain
 
     def set_epoch(self, epoch: int) -> None:
         self.sampling_chance = min(self.scheduled_sampling, 0.05 * (epoch // 5))
@@ -348,106 +339,134 @@ class LSTMCaptioner(RecurrentCaptioner):
     def encode(self, scenes: Scenes) -> Tensor:
         return self.image(scenes["features"])
 
-    def input_gates(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.input_map.weight, self.input_map.bias + self.recurrent_map.bias).to(x.dtype)
-
-    def start(self, vectors: Tensor) -> Tensor:
-        return torch.cat(_maxout_cell(self.input_gates(vectors), 0.0), 1)
-
-    def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-        out, cell = state.chunk(2, 1)
-        out, cell = _maxout_cell(gates.add_(take(out @ self.recurrent_map.weight.T, parents)), take(cell, parents))
-        return out, torch.cat([out, cell], 1)
-
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
-        order, sizes, inputs, places = _teacher_forcing(tokens, keep)
-        images = take(self.encode(scenes), order).to(self.embedding.weight.dtype)
-        distinct, reads = inputs.unique(return_inverse=True)
-        reads = torch.cat([torch.arange(len(order)), reads + len(order)])  # each step's row of x
-        words, trace = self._unroll(images, send(distinct, images), reads, [len(order), *sizes.tolist()])
-        x, bias = torch.cat([images, self.embedding(words)]), self.input_map.bias + self.recurrent_map.bias
-        outputs = _MaxoutGradient.apply(x, self.input_map.weight, self.recurrent_map.weight, bias, trace)
-        return self.output(self.dropout(take(outputs, places + len(order)))), 0.0
+        layers = (self.embedding, self.input_map, self.recurrent_map)
+        embedding, input_map, recurrent_map = layers if self.plain else map(in_loop, layers)
+
+        def word_gates(words: Tensor) -> Tensor:
+            return input_map(embedding(send(words, self.output.weight)))
+
+        steps = TimeSteps(tokens, keep, self.plain)
+        all_gates = word_gates(steps.inputs) if self.plain else once_per_word(word_gates, steps.inputs)
+
+        images = take(self.encode(scenes), steps.order)  # (sentences, width)
+        zeros = torch.zeros_like(images, dtype=self.output.weight.dtype)
+        output, cell = maxout_cell(input_map(images) + recurrent_map(zeros), zeros)
+        outputs = []
+        for t, gates in enumerate(all_gates.split(steps.sizes.tolist())):  # gates: (live sentences, 5 * width)
+            output = output[: len(gates)]  # the sentences that have ended are the last rows
+            cell = cell[: len(gates)]
+            if t and self.training and self.sampling_chance:
+                rows, drawn = self._own_words(output)
+                gates = gates.index_copy(0, send(rows, gates), word_gates(drawn))
+            output, cell = maxout_cell(gates + recurrent_map(output), cell)
+            outputs.append(output)
+        return self.output(self.dropout(take(torch.cat(outputs), steps.kept))), 0.0
 
     @torch.no_grad()
-    def _unroll(self, images: Tensor, words: Tensor, reads: Tensor, sizes: list[int]) -> tuple[Tensor, tuple[Any, ...]]:
-        """Run the LSTM without autograd. Returns the words read, sampled ones last, and a trace for the gradient."""
-        gates = take(self.input_gates(torch.cat([images, self.embedding(words)])), reads)
-        reads, steps = reads.clone(), gates.split(sizes)
-        states = [_maxout_cell(steps[0], 0.0)]
-        for t, (step, step_reads) in enumerate(zip(steps[1:], reads.split(sizes)[1:], strict=True)):
-            out, cell = (part[: len(step)] for part in states[-1])
-            if t and self.training and self.sampling_chance:
-                rows = (torch.rand(len(step)) < self.sampling_chance).nonzero()[:, 0]
-                cumulative = self.output(self.dropout(take(out, rows))).float().softmax(1).cumsum(1)
-                drawn = torch.searchsorted(cumulative, torch.rand_like(cumulative[:, :1]))[:, 0]
-                drawn = drawn.clamp(max=cumulative.size(1) - 1)
-                step.index_copy_(0, send(rows, step), self.input_gates(self.embedding(drawn)))
-                step_reads[rows] = len(images) + len(words) + torch.arange(len(rows))
-                words = torch.cat([words, drawn])
-            states.append(_maxout_cell(step.addmm_(out, self.recurrent_map.weight.T), cell))
-        outputs, cells = (torch.cat(parts) for parts in zip(*states, strict=True))
-        return words, (sizes, send(reads, gates), gates, cells, outputs)
+    def _own_words(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        """Scheduled sampling: the rows that read their own word, and a draw from each one's prediction."""
+        rows = (torch.rand(len(output)) < self.sampling_chance).nonzero()[:, 0]
+        cumulative = self.output(self.dropout(take(output, rows))).float().softmax(1).cumsum(1)
+        drawn = torch.searchsorted(cumulative, torch.rand_like(cumulative[:, :1]))[:, 0]
+        return rows, drawn.clamp(max=cumulative.size(1) - 1)
+
+    # Decoding. A state is the output and the cell side by side: (batch, 2 * width).
+
+    def input_gates(self, x: Tensor) -> Tensor:
+        return self.input_map(x)
+
+    def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+        output, cell = take(state, parents).chunk(2, dim=1)
+        output, cell = maxout_cell(gates + self.recurrent_map(output), cell)
+        return output, torch.cat([output, cell], 1)
+
+    def start(self, vectors: Tensor) -> Tensor:
+        zeros = vectors.new_zeros(len(vectors), 2 * vectors.size(1))
+        _, state = self.advance(self.input_gates(vectors), zeros, torch.arange(len(vectors)))
+        return state
 
 
 class TextModel(RecurrentCaptioner):
-    """The pose model's GRU decoder, starting from zero: a language model that sees no scene."""
+    """The pose model's GRU decoder, starting from zero: a language model that sees no scene.
 
-    def __init__(self, vocab_size: int, width: int = 768, layers: int = 2, dropout: float = 0.0) -> None:
+    A state is each layer's, side by side: (batch, layers * width).
+    """
+
+    def __init__(
+        self, vocab_size: int, width: int = 768, layers: int = 2, dropout: float = 0.0, plain: bool = False
+    ) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocab_size, width)
         self.decoder = nn.GRU(width, width, layers, dropout=dropout if layers > 1 else 0.0)
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(width, vocab_size)
+        self.plain = plain
 
     def encode(self, scenes: Scenes) -> Tensor:
         count = len(scenes.get("rows", scenes["features"]))
         return self.output.weight.new_zeros(count, self.decoder.num_layers * self.decoder.hidden_size)
 
+    def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
+        steps = TimeSteps(tokens, keep, self.plain)
+        vectors = take(self.encode(scenes), steps.order)
+        state = vectors.unflatten(1, (self.decoder.num_layers, -1)).transpose(0, 1)  # (layers, sentences, width)
+        inputs = PackedSequence(self.embedding(send(steps.inputs, state)), steps.sizes)
+        outputs, _ = self.decoder(inputs, state.contiguous())
+        return self.output(self.dropout(take(outputs.data, steps.kept))), 0.0
+
     def start(self, vectors: Tensor) -> Tensor:
         return vectors
 
+    def _map(self, x: Tensor, name: str) -> Tensor:
+        return F.linear(x, getattr(self.decoder, f"weight_{name}"), getattr(self.decoder, f"bias_{name}"))
+
     def input_gates(self, x: Tensor, layer: int = 0) -> Tensor:
-        return F.linear(x, getattr(self.decoder, f"weight_ih_l{layer}"), getattr(self.decoder, f"bias_ih_l{layer}"))
+        return self._map(x, f"ih_l{layer}")
 
     def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
         outputs: list[Tensor] = []
-        for layer, old in enumerate(state.chunk(self.decoder.num_layers, 1)):
-            gates, cut = self.input_gates(outputs[-1], layer) if layer else gates, 2 * old.size(1)
-            own = F.linear(
-                old, getattr(self.decoder, f"weight_hh_l{layer}"), getattr(self.decoder, f"bias_hh_l{layer}")
-            )
-            own, old = take(own, parents), take(old, parents)
-            reset, update = own[:, :cut].add_(gates[:, :cut]).sigmoid_().chunk(2, 1)
-            outputs.append(torch.addcmul(gates[:, cut:], reset, own[:, cut:]).tanh_().lerp_(old, update))
+        for layer, old in enumerate(take(state, parents).chunk(self.decoder.num_layers, dim=1)):
+            from_input = self.input_gates(outputs[-1], layer) if layer else gates
+            outputs.append(gru_cell(from_input, self._map(old, f"hh_l{layer}"), old))
         return outputs[-1], torch.cat(outputs, 1)
-
-    def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
-        order, sizes, inputs, places = _teacher_forcing(tokens, keep)
-        state = take(self.encode(scenes), order).unflatten(1, (self.decoder.num_layers, -1)).transpose(0, 1)
-        outputs, _ = self.decoder(PackedSequence(self.embedding(send(inputs, state)), sizes), state.contiguous())
-        return self.output(self.dropout(take(outputs.data, places))), 0.0
 
 
 class GRUCaptioner(TextModel):
     """The Yoga model: each layer of a bidirectional GRU over poses starts the matching decoder layer."""
 
     def __init__(
-        self, vocab_size: int, feature_width: int = 51, width: int = 768, layers: int = 2, dropout: float = 0.0
+        self,
+        vocab_size: int,
+        feature_width: int = 51,
+        width: int = 768,
+        layers: int = 2,
+        dropout: float = 0.0,
+        plain: bool = False,
     ) -> None:
-        super().__init__(vocab_size, width, layers, dropout)
+        super().__init__(vocab_size, width, layers, dropout, plain)
         self.encoder = nn.GRU(feature_width, width // 2, layers, dropout=self.decoder.dropout, bidirectional=True)
 
     def encode(self, scenes: Scenes) -> Tensor:
-        order, live = _by_time(scenes["rows"])
-        frames = number(within(scenes["rows"]))[order].T[live]
+        order, live = longest_first(scenes["rows"])
+        frames = number(within(scenes["rows"]))[order].T[live]  # each clip's first frame, then each one's second...
         _, final = self.encoder(PackedSequence(take(scenes["features"], frames), live.sum(1)))
-        return take(final.transpose(0, 1).flatten(1), order.argsort())
+        vectors = final.transpose(0, 1).flatten(1)  # (2 * layers, clips, width / 2) to (clips, layers * width)
+        return take(vectors, order.argsort())
 
 
-# VLTinT, and with Mish CLearViD: one sentence for each event of a video.
+# 3. VLTinT, and with Mish CLearViD: one sentence for each event of a video.
+#
+# CLearViD's section 3.1 only sketches the network, so the equations are those of the released VLTinT.
+# LN is layer normalisation, D is dropout, and each W is a linear map of its own.
 
 PAD, CLS, SEP, VID, BOS, EOS, UNK = range(7)
+Dropout = nn.Dropout
+
+
+def activation(mish: bool, usual: type[nn.Module]) -> nn.Module:
+    """CLearViD, Eq. 3: Mish(x) = x tanh(ln(1 + e^x)), in place of every ReLU and GELU."""
+    return nn.Mish() if mish else usual()
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -460,66 +479,56 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], -1)
 
 
-class Dropout(nn.Dropout):
-    """On a CPU, random numbers are a fifth of VLTinT's step. This cuts four 16-bit draws from each 64-bit one."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and input.is_cpu and 0 < self.p < 1):
-            return super().forward(input)
-        bits = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        dropped = min(round(self.p * 2**16), 2**16 - 1)
-        kept = bits[: input.numel()].view(input.shape).float().sub_(dropped - 2**15 - 1).clamp_(0, 1)
-        return input * kept.mul_(2**16 / (2**16 - dropped)).to(input.dtype)
-
-
 class Proj(nn.Module):
-    """LN(ReLU(W D(LN(x))))."""
+    """Proj(x) = LN(ReLU(W D(LN(x))))."""
 
     def __init__(self, width_in: int, width: int, dropout: float, mish: bool) -> None:
         super().__init__()
-        self.norm_in, self.dropout = layer_norm(width_in), Dropout(dropout)
-        self.linear, self.norm_out = nn.Linear(width_in, width), layer_norm(width)
-        self.activation = nn.Mish() if mish else nn.ReLU()
+        self.norm_in = layer_norm(width_in)
+        self.dropout = Dropout(dropout)
+        self.linear = nn.Linear(width_in, width)
+        self.norm_out = layer_norm(width)
+        self.activation = activation(mish, nn.ReLU)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.norm_out(self.activation(self.linear(self.dropout(self.norm_in(x)))))
 
 
 class Add(nn.Module):
-    """LN(x + D(W y))."""
+    """Add(y, x) = LN(x + D(W y))."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.linear, self.dropout, self.norm = nn.Linear(width, width), Dropout(dropout), layer_norm(width)
+        self.linear = nn.Linear(width, width)
+        self.dropout = Dropout(dropout)
+        self.norm = layer_norm(width)
 
     def forward(self, y: Tensor, x: Tensor, first: nn.Linear | None = None) -> Tensor:
-        """`first` is a linear map to apply to y beforehand; for many rows, the two maps are multiplied instead."""
-        if first is not None and len(y) > 2 * y.size(-1):
-            y = F.linear(y, self.linear.weight @ first.weight, self.linear(first.bias))
-        else:
-            y = self.linear(y if first is None else first(y))
-        return self.norm(x + self.dropout(y))
+        """`first` is a map to apply to y beforehand."""
+        y = y if first is None else first(y)
+        return self.norm(x + self.dropout(self.linear(y)))
 
 
 class Attention(nn.Module):
-    """Scaled dot-product attention with query, key and value maps and no output map."""
+    """Attn = D(softmax(q k / sqrt(head width))) v, with query, key and value maps and no output map."""
 
     def __init__(self, width: int, heads: int, dropout: float, bias: bool = True) -> None:
         super().__init__()
-        self.query, self.key, self.value = (nn.Linear(width, width, bias) for _ in range(3))
-        self.heads, self.dropout = heads, Dropout(dropout)
+        self.query = nn.Linear(width, width, bias)
+        self.key = nn.Linear(width, width, bias)
+        self.value = nn.Linear(width, width, bias)
+        self.heads = heads
+        self.dropout = Dropout(dropout)
 
     def forward(
         self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, scale: float | None = None
     ) -> Tensor:
         """Attend with inputs already mapped, each (sets, members, width). The mask is (sets, queries, keys)."""
-        q, k, v = (x.unflatten(-1, (self.heads, -1)) for x in (q, k, v))
-        if mask is None and k.size(1) <= 3:  # for sets this small, matrix products cost more than they save
-            scores = (q[:, :, None] * k[:, None]).sum(-1, keepdim=True) * (scale or q.size(-1) ** -0.5)
-            return (self.dropout(scores.softmax(2)) * v[:, None]).sum(2).flatten(2)
-        mask = mask[:, None] if mask is not None and mask.dim() == 3 else mask
-        q, k, v, p = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), self.dropout.p * self.training
-        return F.scaled_dot_product_attention(q, k, v, mask, p, scale=scale).transpose(1, 2).flatten(2)
+        q, k, v = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (q, k, v))  # (sets, heads, members, *)
+        if mask is not None and mask.dim() == 3:
+            mask = mask[:, None]
+        dropout = self.dropout.p if self.training else 0.0
+        return F.scaled_dot_product_attention(q, k, v, mask, dropout, scale=scale).transpose(1, 2).flatten(2)
 
 
 class Block(nn.Module):
@@ -527,82 +536,92 @@ class Block(nn.Module):
 
     def __init__(self, width: int, heads: int, dropout: float, mish: bool) -> None:
         super().__init__()
-        self.attn, self.attn_add = Attention(width, heads, dropout), Add(width, dropout)
-        self.ff_in, self.ff_add = nn.Linear(width, width), Add(width, dropout)
-        self.activation = nn.Mish() if mish else nn.GELU()
+        self.attn = Attention(width, heads, dropout)
+        self.attn_add = Add(width, dropout)
+        self.ff_in = nn.Linear(width, width)
+        self.ff_add = Add(width, dropout)
+        self.activation = activation(mish, nn.GELU)
 
     def feed_forward(self, x: Tensor) -> Tensor:
+        """FF(x) = Add(GELU(W x), x)."""
         return self.ff_add(self.activation(self.ff_in(x)), x)
 
 
+def hard_selection(norms: Tensor, real: Tensor) -> Tensor:
+    """HAM's choice: the members whose softmax of |query + member| is at least 1 / size. Both are (sets, size)."""
+    shares = norms.masked_fill(~real, -math.inf).softmax(1)
+    return shares >= 1 / real.sum(1, keepdim=True) - 1e-6
+
+
 class Pool(Block):
-    """The mean over a set's members of FF(Add(W Attn(X), X)). An empty set gives zero."""
+    """Pool(X) = the mean over the members of the set X of FF(Add(W Attn(X), X)). An empty set gives zero."""
+
+    plain = False
 
     def __init__(self, width: int, heads: int, dropout: float, mish: bool) -> None:
         super().__init__(width, heads, dropout, mish)
         self.attn_out = nn.Linear(width, width)
 
     def forward(self, x: Tensor, sets: Tensor, query: Tensor | None = None) -> Tensor:
-        """Each row of `sets` lists one set's rows of x, padded with -1. Sets may share members.
+        """x is (rows, width), and each row of `sets` lists one set's rows of x, padded with -1. Returns (sets, width).
 
-        With a `query` for each set, HAM's hard selection keeps only the members whose softmax
-        of |query + member| is at least 1 / size.
+        With a `query` for each set, (sets, width), only the members of HAM's hard selection count.
         """
-        pooled, sizes = x.new_zeros(len(sets), x.size(1)), (sets >= 0).sum(1)
-        if not sizes.any():
-            return pooled
-        order = sizes.argsort(stable=True)[int((sizes == 0).sum()) :]  # sets of one size attend together, unpadded
-        shapes = [(int(n), int(size)) for size, n in zip(*sizes[order].unique(return_counts=True), strict=True)]
-        used, members = sets[order][sets[order] >= 0].unique(return_inverse=True)
-        x = x if len(used) == len(x) else take(x, used)
-
-        def by_size(rows: Tensor) -> list[Tensor]:
-            parts = rows.split([n * size for n, size in shapes])
-            return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
-
-        q, k, v = (by_size(take(linear(x), members)) for linear in (self.attn.query, self.attn.key, self.attn.value))
-        x = take(x, members)
-        chosen: list[Tensor | None] = [None] * len(shapes)
+        if not (sets >= 0).any():
+            return x.new_zeros(len(sets), x.size(1))
+        layout = Sets(sets, len(x), self.plain)
+        x = layout.used(x)
+        members = layout.members(x)  # (members of all sets, width)
         if query is not None:
-            norms = by_size((x + take(query, order.repeat_interleave(sizes[order]))).detach().norm(dim=1))
-            chosen = [(norm.softmax(1) >= 1 / norm.size(1) - 1e-6)[:, None] for norm in norms]
-        y = torch.cat([self.attn(*group).flatten(0, 1) for group in zip(q, k, v, chosen, strict=True)])
-        y = self.feed_forward(self.attn_add(y, x, self.attn_out))
-        means = [
-            group.mean(1) if mask is None else (group * mask.mT).sum(1) / mask.sum(2)
-            for group, mask in zip(by_size(y), chosen, strict=True)
-        ]
-        return pooled.index_copy(0, send(order, x), torch.cat(means).to(pooled.dtype))
+            layout.select(hard_selection, (members + layout.of_each_member(query)).detach().norm(dim=1))
+        attended = layout.attend(self.attn, x)
+        y = self.feed_forward(self.attn_add(self.attn_out(attended), members))
+        return layout.mean(y).to(x.dtype)
 
 
-def _side_by_side(count: int, parts: int) -> Tensor:
+def side_by_side(count: int, parts: int) -> Tensor:
     """The sets that hold row i of each of several concatenated tensors."""
     return torch.arange(count * parts).view(parts, count).T
 
 
 class TinTLayer(Block):
-    """The inner transformer over an event's slots, then the outer one over each slot's earlier events."""
+    """The inner transformer over an event's slots, then the outer one over each slot's earlier events.
+
+    For event t and slot p:
+
+        H_t = FF(Add(Attn(X), X))                               inner
+        Z_t[p] = Pool({H_1[p], ..., H_t-1[p]})                  memory
+        output[p] = Add(Pool({H_t[p], Z_t[p]}), H_t[p])         outer
+    """
 
     def __init__(self, width: int, heads: int, dropout: float, mish: bool, hard_selection: bool) -> None:
         super().__init__(width, heads, dropout, mish)
-        self.memory_pool, self.outer_pool = Pool(width, heads, dropout, mish), Pool(width, heads, dropout, mish)
-        self.outer_add, self.hard_selection = Add(width, dropout), hard_selection
+        self.memory_pool = Pool(width, heads, dropout, mish)
+        self.outer_pool = Pool(width, heads, dropout, mish)
+        self.outer_add = Add(width, dropout)
+        self.hard_selection = hard_selection
 
     def forward(self, x: Tensor, attended: Tensor, history: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """The output at the `wanted` slots. A row of `history` lists the same slot in earlier events."""
+        """x and `attended`, Attn(X), are (slots, width). A row of `history` lists the same slot in earlier events.
+
+        Returns the output at the `wanted` slots, or at all.
+        """
         inner = self.feed_forward(self.attn_add(attended, x))
-        own, history = (inner, history) if wanted is None else (take(inner, wanted), history[wanted])
-        memory = self.memory_pool(inner, history, own if self.hard_selection else None)
-        return self.outer_add(self.outer_pool(torch.cat([own, memory]), _side_by_side(len(own), 2)), own)
+        h = inner if wanted is None else take(inner, wanted)
+        earlier = history if wanted is None else history[wanted]
+        z = self.memory_pool(inner, earlier, h if self.hard_selection else None)
+        return self.outer_add(self.outer_pool(torch.cat([h, z]), side_by_side(len(h), 2)), h)
 
 
 class Head(nn.Module):
-    """W LN(GELU(W x))."""
+    """logits = W LN(GELU(W x))."""
 
     def __init__(self, width: int, vocab_size: int, mish: bool) -> None:
         super().__init__()
-        self.linear, self.activation = nn.Linear(width, width), nn.Mish() if mish else nn.GELU()
-        self.norm, self.out = layer_norm(width), nn.Linear(width, vocab_size)
+        self.linear = nn.Linear(width, width)
+        self.activation = activation(mish, nn.GELU)
+        self.norm = layer_norm(width)
+        self.out = nn.Linear(width, vocab_size)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.out(self.norm(self.activation(self.linear(x))))
@@ -616,12 +635,19 @@ def earlier_words(tokens: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
     return words, within(place, tokens.size(1)) & first_use[sentence] & (words != tokens[keep][:, None])
 
 
+def unlikelihood_term(probabilities: Tensor, is_earlier: Tensor) -> Tensor:
+    """-sum of ln(1 - p(c)) over the earlier words c. Both are (tokens, longest)."""
+    penalty = -(1 - probabilities).clamp(min=1e-5).log()
+    return (penalty * send(is_earlier, penalty)).sum(1)
+
+
 class ParagraphCaptioner(Captioner):
     """The tokens, losses and greedy choice that all video models share."""
 
     def __init__(self, label_smoothing: float, unlikelihood: float) -> None:
         super().__init__()
-        self.label_smoothing, self.unlikelihood = label_smoothing, unlikelihood
+        self.label_smoothing = label_smoothing  # epsilon of CLearViD, section 4.2
+        self.unlikelihood = unlikelihood  # lambda of that section
 
     @staticmethod
     def vocabulary(words: Sequence[str]) -> list[str]:
@@ -635,17 +661,19 @@ class ParagraphCaptioner(Captioner):
                 nn.init.zeros_(module.bias)
 
     def token_loss(self, logits: Tensor, tokens: Tensor, keep: Tensor) -> Tensor:
-        """KL divergence from the smoothed target, plus the unlikelihood of the sentence's earlier words."""
-        logp, targets = logits.log_softmax(1), tokens[keep][:, None]
-        words, earlier = earlier_words(tokens, keep)
-        picked = logp.gather(1, send(torch.cat([targets, words], 1), logp))
-        true, other = 1 - self.label_smoothing, self.label_smoothing / (logp.size(1) - 1)
-        loss = -(true - other) * picked[:, 0]
-        if other:
-            loss = loss - other * logp.sum(1) + true * math.log(true) + self.label_smoothing * math.log(other)
+        """KL(smoothed target || p) + lambda * unlikelihood, for each kept token."""
+        logp = logits.log_softmax(1)  # (tokens, vocabulary)
+        words, is_earlier = earlier_words(tokens, keep)
+        picked = logp.gather(1, send(torch.cat([tokens[keep][:, None], words], 1), logp))  # the true word first
+
+        on_true = 1 - self.label_smoothing
+        on_other = self.label_smoothing / (logp.size(1) - 1)
+        loss = -(on_true - on_other) * picked[:, 0]
+        if on_other:
+            target_entropy = -on_true * math.log(on_true) - self.label_smoothing * math.log(on_other)
+            loss = loss - on_other * logp.sum(1) - target_entropy
         if self.unlikelihood:
-            penalty = -(1 - picked[:, 1:].exp()).clamp(min=1e-5).log()
-            loss = loss + self.unlikelihood * (penalty * send(earlier, logp)).sum(1)
+            loss = loss + self.unlikelihood * unlikelihood_term(picked[:, 1:].exp(), is_earlier)
         return loss
 
     @staticmethod
@@ -665,127 +693,191 @@ class ParagraphCaptioner(Captioner):
         return tokens.index_fill(1, torch.tensor([0]), CLS)
 
 
-def _or_later(values: Tensor, events: Tensor) -> Tensor:
-    """For each event, the largest value among it and the later events of its video."""
-    real = within(events)
-    return values.new_zeros(real.shape).masked_scatter(real, values).flip(1).cummax(1).values.flip(1)[real]
-
-
-def _history(live: Tensor, events: Tensor, most: int = 0) -> Tensor:
-    """For each live (event, slot), the numbers of that slot in the video's earlier events, padded with -1."""
-    event, slot = live.nonzero(as_tuple=True)
-    back, earlier = torch.arange(1, int(events.max()))[: most or None], within(events).nonzero()[:, 1]
-    found = number(live)[(event[:, None] - back).clamp(min=0), slot[:, None]]
-    return found.masked_fill(back > earlier[event, None], -1)
-
-
 class VLTinT(ParagraphCaptioner):
     """The released VLTinT network. With `mish`, CLearViD's.
 
     An event has `video_slots` slots for CLS, its rows, SEP and padding, then slots for its text.
-    A slot's memory is the same slot of earlier events, padding included, so an event computes
-    the slots that it or a later event uses, and no others.
+    States are (slots, width): the slots that a `Slots` layout computes, event after event.
 
     A `people_width` or `sentence_width` of 0, or `scene_words=False`, leaves that part out.
     `share_word_dropout` projects each distinct scene word once a batch, so that in training all
     its occurrences share one dropout mask; the released program draws a mask for each.
-    `memory_events` limits a slot's memory to that many earlier events; 0 is all, as released.
-    Decoding takes `repeat_penalty` off the logit of each word that the sentence already has, and
-    adds `length_pull` to the end token's for each word beyond `usual_words`, or takes it off for each one short.
+
+    The rest is not in the released network, and is off by default. `memory_events` limits a slot's
+    memory to that many earlier events. Decoding takes `repeat_penalty` off the logit of each word
+    that the sentence already has, and adds `length_pull` * (words so far - `usual_words`) to the end token's.
     """
 
     def __init__(
-        self, vocab_size: int, feature_width: int = 2048, people_width: int = 2048, scene_words: bool = True,
-        sentence_width: int = 512, width: int = 768, layers: int = 3, heads: int = 12, word_width: int = 512,
-        video_slots: int = 100, dropout: float = 0.1, mish: bool = False, label_smoothing: float = 0.1,
-        unlikelihood: float = 0.1, vl_weight: float = 1.0, hard_selection: bool = False,
-        share_word_dropout: bool = True, memory_events: int = 0, repeat_penalty: float = 0.0, 
-        length_pull: float = 0.0, usual_words: float = 0.0,
-    ) -> None:  # fmt: skip
+        self,
+        vocab_size: int,
+        feature_width: int = 2048,
+        people_width: int = 2048,
+        scene_words: bool = True,
+        sentence_width: int = 512,
+        width: int = 768,
+        layers: int = 3,
+        heads: int = 12,
+        word_width: int = 512,
+        video_slots: int = 100,
+        dropout: float = 0.1,
+        mish: bool = False,
+        label_smoothing: float = 0.1,
+        unlikelihood: float = 0.1,
+        vl_weight: float = 1.0,
+        hard_selection: bool = False,
+        share_word_dropout: bool = True,
+        memory_events: int = 0,
+        repeat_penalty: float = 0.0,
+        length_pull: float = 0.0,
+        usual_words: float = 0.0,
+        plain: bool = False,
+    ) -> None:
         super().__init__(label_smoothing, unlikelihood)
-        self.video_slots, self.vl_weight = video_slots, vl_weight
-        self.hard_selection, self.share_word_dropout = hard_selection, share_word_dropout
+        self.video_slots = video_slots
+        self.vl_weight = vl_weight
+        self.hard_selection = hard_selection
+        self.share_word_dropout = share_word_dropout
         self.memory_events = memory_events
         self.repeat_penalty = repeat_penalty
         self.length_pull = length_pull
         self.usual_words = usual_words
+        self.plain = plain
+
         block = (width, heads, dropout, mish)
-        self.word_table, self.word_proj = nn.Embedding(vocab_size, word_width), Proj(word_width, width, dropout, mish)
+        self.word_table = nn.Embedding(vocab_size, word_width)
+        self.word_proj = Proj(word_width, width, dropout, mish)
         self.environment_proj = Proj(feature_width, width, dropout, mish)
         self.person_proj = Proj(people_width, width, dropout, mish) if people_width else None
         self.people_pool = Pool(*block) if people_width else None
         self.words_pool = Pool(*block) if scene_words else None
         self.fusion_pool = Pool(*block)
-        self.type_table, self.input_norm, self.dropout = nn.Embedding(2, width), layer_norm(width), Dropout(dropout)
+        self.type_table = nn.Embedding(2, width)
+        self.input_norm = layer_norm(width)
+        self.dropout = Dropout(dropout)
         self.layers = nn.ModuleList(TinTLayer(*block, hard_selection) for _ in range(layers))
         self.head = Head(width, vocab_size, mish)
         self.vl_map = nn.Linear(width, sentence_width, bias=False) if sentence_width else None
         self.vl_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07))) if sentence_width else None
+        for pool in self._all(Pool):
+            pool.plain = plain
         self.initialise()
+
+    def _all(self, kind: Any) -> list[Any]:
+        return [module for module in self.modules() if isinstance(module, kind)]
 
     def initialise(self) -> None:
         super().initialise()
-        for pool in self.modules():
-            if isinstance(pool, Pool):
-                for linear in (pool.attn.query, pool.attn.key, pool.attn.value):
-                    nn.init.xavier_uniform_(linear.weight)
+        for pool in self._all(Pool):
+            for linear in (pool.attn.query, pool.attn.key, pool.attn.value):
+                nn.init.xavier_uniform_(linear.weight)
+
+    # The encoder
 
     def word_vectors(self, ids: Tensor) -> Tensor:
+        """Word(t) = Proj(table[t])."""
         return self.word_proj(self.word_table(send(ids, self.word_table.weight)))
 
-    def _fuse(self, scenes: Scenes, row: Tensor) -> Tensor:
-        """f for some video slots. `row` gives each one's row of features, or -1 for none."""
-        environment = self.environment_proj(take(F.pad(scenes["features"], (0, 0, 1, 0)), row + 1))
-        query, parts = environment if self.hard_selection else None, [environment]
+    def fuse(self, scenes: Scenes, row: Tensor) -> Tensor:
+        """f = Pool({e, a, l}) for some video slots: (slots, width).
 
-        def of_slots(sets: Tensor) -> Tensor:
-            return F.pad(sets, (0, 0, 1, 0), value=-1)[row + 1]
+        `row` is each slot's row of the features. CLS, SEP and padding have -1: a zero vector and empty sets.
+        """
+
+        def of_slots(by_row: Tensor, nothing: int) -> Tensor:
+            return take(F.pad(by_row, (0, 0, 1, 0), value=nothing), row + 1)
+
+        environment = self.environment_proj(of_slots(scenes["features"], 0))  # e = Proj(environment vector)
+        query = environment if self.hard_selection else None
+        parts = [environment]
 
         if self.people_pool is not None and "people" not in scenes:  # nobody is in any of these videos
             parts.append(torch.zeros_like(environment))
-        elif self.people_pool is not None and self.person_proj is not None:
-            sets = number(within(scenes["people_per_row"]))
-            parts.append(self.people_pool(self.person_proj(scenes["people"]), of_slots(sets), query))
-        if self.words_pool is not None:
-            known = scenes["scene_words"] >= 0
-            ids, sets = scenes["scene_words"][known], number(known)
-            if self.share_word_dropout or not self.training:
-                ids, sets[known] = ids.unique(return_inverse=True)
-            parts.append(self.words_pool(self.word_vectors(ids), of_slots(sets), query))
-        return self.fusion_pool(torch.cat(parts), _side_by_side(len(row), len(parts)))
+        elif self.people_pool is not None and self.person_proj is not None:  # a = Pool({Proj(person vector)})
+            people = number(within(scenes["people_per_row"]))
+            parts.append(self.people_pool(self.person_proj(scenes["people"]), of_slots(people, -1), query))
 
-    def _inputs(self, ids: Tensor, slots: Tensor, fused: Tensor | float = 0.0) -> Tensor:
+        if self.words_pool is not None:  # l = Pool({Word(scene word)})
+            known = scenes["scene_words"] >= 0
+            ids = scenes["scene_words"][known]
+            words = number(known)
+            if not self.plain and (self.share_word_dropout or not self.training):
+                ids, words[known] = ids.unique(return_inverse=True)
+            parts.append(self.words_pool(self.word_vectors(ids), of_slots(words, -1), query))
+
+        return self.fusion_pool(torch.cat(parts), side_by_side(len(row), len(parts)))
+
+    def inputs(self, ids: Tensor, positions: Tensor, fused: Tensor | float = 0.0) -> Tensor:
+        """D(LN(Word(token) + type + position + f)), where f is 0 on text slots: (slots, width)."""
         words = self.word_vectors(ids)
-        slots = send(slots, words)
-        x = words + self.type_table((slots >= self.video_slots).long()) + sinusoids(slots, words.size(1)).flatten(1)
+        positions = send(positions, words)
+        types = self.type_table((positions >= self.video_slots).long())
+        x = words + types + sinusoids(positions, words.size(1)).flatten(1)
         return self.dropout(self.input_norm(x + fused))
 
-    def _video(self, scenes: Scenes) -> tuple[Tensor, Tensor, Tensor]:
-        """The live video slots' inputs, and the (event, slot) masks of live and of non-padding slots."""
-        live = within(_or_later(scenes["rows"] + 2, scenes["events"]))
-        ids = self.video_tokens(scenes["rows"], live.size(1))
-        fused = self._fuse(scenes, number(ids == VID)[live])
-        return self._inputs(ids[live], live.nonzero()[:, 1], fused), live, ids != PAD
+    def _video_inputs(self, scenes: Scenes) -> tuple[Tensor, Slots]:
+        slots = Slots.of_lengths(scenes["rows"] + 2, scenes["events"], self.plain)
+        ids = self.video_tokens(scenes["rows"], slots.live.size(1))
+        fused = self.fuse(scenes, number(ids == VID)[slots.live])
+        return self.inputs(ids[slots.live], slots.positions, fused), slots
 
-    def _attend(self, attn: Attention, x: Tensor, live: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Attention within each event, for packed slots. Also returns the keys and values, laid out by event."""
-        q, k, v = (take(linear(x), number(live).clamp(min=0)) for linear in (attn.query, attn.key, attn.value))
-        return take(attn(q, k, v, mask).flatten(0, 1), live.flatten().nonzero()[:, 0]), k, v
+    # The decoder
 
-    def _run(self, x: Tensor, live: Tensor, mask: Tensor, events: Tensor, wanted: Tensor) -> Tensor:
-        history = _history(live, events, self.memory_events)
-        for layer in self.layers:
-            assert isinstance(layer, TinTLayer)
-            attended, _, _ = self._attend(layer.attn, x, live, mask)
-            x = layer(x, attended, history, wanted if layer is self.layers[-1] else None)
-        return x
+    def run_layers(self, x: Tensor, slots: Slots, visible: Tensor, wanted: Tensor) -> Tensor:
+        """The final states of the `wanted` slots. `visible` is the (events, queries, keys) mask."""
+        history = slots.history(self.memory_events)
+        layers: list[TinTLayer] = self._all(TinTLayer)
+        for layer in layers:
+            attended, _, _ = slots.attend(layer.attn, x, visible)
+            if layer is layers[-1] and not self.plain:  # nothing reads the last layer's other outputs
+                return layer(x, attended, history, wanted)
+            x = layer(x, attended, history)
+        return take(x, wanted)
+
+    def text_states(
+        self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor
+    ) -> tuple[Tensor, Tensor | float]:
+        """The final states of the slots that predict the kept tokens, and the VL loss."""
+        video_x, video = self._video_inputs(scenes)
+        text = Slots.of_lengths(reach(keep), scenes["events"], self.plain, real_lengths=lengths + 1)
+        ids = F.pad(tokens * within(lengths, tokens.size(1)), (1, 0), value=BOS)[:, : text.live.size(1)]
+        text_x = self.inputs(ids[text.live], self.video_slots + text.positions)
+        x, slots = video.followed_by(text, video_x, text_x)
+
+        # Every slot sees the video. Text also sees the text up to itself. Nothing sees padding.
+        first_text = video.live.size(1)
+        slot = send(torch.arange(slots.live.size(1)), x)
+        visible = send(slots.real, x)[:, None] & ((slot < first_text) | (slot <= slot[:, None]))
+
+        text_rows = slots.rows[:, first_text:][keep[:, : text.live.size(1)]]
+        if self.vl_map is None or not self.vl_weight or "sentence_vectors" not in scenes:
+            return self.run_layers(x, slots, visible, text_rows), 0.0
+        video_rows = slots.rows[:, :first_text][video.real]
+        x = self.run_layers(x, slots, visible, torch.cat([text_rows, video_rows]))
+        vl_loss = self.vl_loss(video.event_means(x[len(text_rows) :]), scenes["sentence_vectors"])
+        return x[: len(text_rows)], self.vl_weight * vl_loss / int(lengths.sum())
+
+    def vl_loss(self, events: Tensor, sentences: Tensor) -> Tensor:
+        """The cross-entropy of each row of S_ij = exp(rho) v_i . s_j against the diagonal, summed over the events."""
+        assert self.vl_map is not None
+        assert self.vl_scale is not None
+        v = F.normalize(self.vl_map(events), dim=1)
+        s = F.normalize(sentences, dim=1)
+        similarity = self.vl_scale.exp() * v @ s.T
+        return -similarity.float().log_softmax(1).trace()
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, Tensor | float]:
         x, vl_loss = self.text_states(scenes, tokens, lengths, keep)
         return self.head(x), vl_loss
 
+    def encode(self, scenes: Scenes) -> Tensor:
+        x, video = self._video_inputs(scenes)
+        return video.event_means(self.run_layers(x, video, send(video.real, x)[:, None], video.rows[video.real]))
+
+    # Decoding
+
     def word_scorer(self, scenes: Scenes) -> Callable[[Tensor, Tensor], Tensor]:
-        """For decoding: from the final states of the events that a mask marks, to their next words' logits."""
+        """From the final states of the events that a mask marks, to their next words' logits."""
         return lambda x, speaking: self.head(x)
 
     def _penalised(self, logits: Tensor, said: Tensor) -> Tensor:
@@ -797,85 +889,32 @@ class VLTinT(ParagraphCaptioner):
             logits.scatter_(1, said, logits.gather(1, said) - self.repeat_penalty)
         return logits
 
-    def text_states(
-        self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor
-    ) -> tuple[Tensor, Tensor | float]:
-        """The final states of the kept text slots, and the VL loss."""
-        video, video_live, video_real = self._video(scenes)
-        text_live = within(_or_later(reach(keep), scenes["events"]))
-        split, longest = video_live.size(1), text_live.size(1)
-        ids = F.pad(tokens * within(lengths, tokens.size(1)), (1, 0), value=BOS)[:, :longest]
-        text = self._inputs(ids[text_live], self.video_slots + text_live.nonzero()[:, 1])
-
-        live = torch.cat([video_live, text_live], 1)
-        x = take(torch.cat([video, text]), torch.cat([number(video_live), len(video) + number(text_live)], 1)[live])
-        real, slot = (
-            send(torch.cat([video_real, within(lengths + 1, longest)], 1), x),
-            send(torch.arange(split + longest), x),
-        )
-        mask = real[:, None] & ((slot < split) | (slot <= slot[:, None]))
-
-        places = number(live)
-        wanted = places[:, split:][keep[:, :longest]]
-        if self.vl_map is None or self.vl_scale is None or not self.vl_weight or "sentence_vectors" not in scenes:
-            return self._run(x, live, mask, scenes["events"], wanted), 0.0
-        x = self._run(x, live, mask, scenes["events"], torch.cat([wanted, places[:, :split][video_real]]))
-        v = F.normalize(self.vl_map(_event_means(x[len(wanted) :], video_real)), dim=1)
-        similarity = self.vl_scale.exp() * v @ F.normalize(scenes["sentence_vectors"], dim=1).T
-        vl = -similarity.float().log_softmax(1).trace()
-        return x[: len(wanted)], self.vl_weight * vl / int(lengths.sum())
-
-    def encode(self, scenes: Scenes) -> Tensor:
-        x, live, real = self._video(scenes)
-        return _event_means(self._run(x, live, send(real, x)[:, None], scenes["events"], number(live)[real]), real)
-
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 21) -> list[list[int]]:
         """Greedy decoding, whatever the beam.
 
-        Video slots never see text, so they run once and leave their keys and values. A text slot
-        reads only the same slot of earlier events, so all events decode together, word by word.
+        A text slot reads only the same slot of earlier events, so all events decode together, word by word.
         """
-        events, (x, live, real) = scenes["events"], self._video(scenes)
-        history, caches = _history(live, events, self.memory_events), []
-        layers = [layer for layer in self.layers if isinstance(layer, TinTLayer)]
-        for layer in layers:
-            attended, *cache = self._attend(layer.attn, x, live, send(real, x)[:, None])
-            caches.append([F.pad(part, (0, 0, 0, max_length)) for part in cache])
-            x = x if layer is layers[-1] else layer(x, attended, history)
-
-        split, count = real.size(1), len(real)
-        real, words = F.pad(real, (0, max_length)), torch.full((count, max_length + 1), PAD)
-        words[:, 0], speaking, active = BOS, torch.ones(count, dtype=torch.bool), torch.arange(count)
-        real[:, split] = True
+        video_x, video = self._video_inputs(scenes)
+        cache = SlotCache(self._all(TinTLayer), video_x, video, self.memory_events, max_length)
         word_scores = self.word_scorer(scenes)
+        words = torch.full((len(video.real), max_length + 1), PAD)
+        words[:, 0] = BOS
+        speaking = torch.ones(len(words), dtype=torch.bool)
+        just_spoke = speaking  # whether the word in slot t is real: the end token is, and what follows is padding
         for t in range(max_length):
-            needed = _or_later(speaking.long(), events).bool()  # an event that has ended still feeds later ones
-            if not needed[active].all():
-                caches = [[take(part, needed[active].nonzero()[:, 0]) for part in cache] for cache in caches]
-                active = needed.nonzero()[:, 0]
-            x = self._inputs(words[active, t], torch.full_like(active, self.video_slots + t))
-            seen, history = split + t + 1, _history(needed[:, None], events, self.memory_events)
-            mask, speakers = send(real[active, None, :seen], x), speaking[active].nonzero()[:, 0]
-            for layer, (k, v) in zip(layers, caches, strict=True):
-                k[:, seen - 1], v[:, seen - 1] = layer.attn.key(x), layer.attn.value(x)
-                attended = layer.attn(layer.attn.query(x)[:, None], k[:, :seen], v[:, :seen], mask)[:, 0]
-                x = layer(x, attended, history, speakers if layer is layers[-1] else None)
-            words[speaking, t + 1] = self.choose(self._penalised(word_scores(x, speaking), words[speaking, 1 : t + 1]))
-            real[:, seen : seen + 1] = speaking[:, None]
+            active = cache.events_needed(speaking)
+            x = self.inputs(words[active, t], torch.full_like(active, self.video_slots + t))
+            logits = word_scores(cache.next_states(x, just_spoke, speaking), speaking)
+            words[speaking, t + 1] = self.choose(self._penalised(logits, words[speaking, 1 : t + 1]))
+            just_spoke = speaking
             speaking = speaking & (words[:, t + 1] != EOS)
             if not speaking.any():
                 break
         return self.until_end(words[:, 1:])
 
 
-def _event_means(x: Tensor, real: Tensor) -> Tensor:
-    """The mean of each event's packed slots."""
-    sums = x.new_zeros(len(real), x.size(1)).index_add(0, send(real.nonzero()[:, 0], x), x)
-    return sums / send(real.sum(1, keepdim=True), x)
-
-
-# The image encoder.
+# 4. The image encoder
 
 
 class ResNet(nn.Module):
@@ -887,42 +926,348 @@ class ResNet(nn.Module):
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
-        used: set[str] = set()
+        unused = {key.rpartition(".")[0] for key in weights} - {"fc"}
 
         def conv(name: str, norm: str, channels: int, stride: int = 1) -> nn.Conv2d:
             kernel = weights[f"{name}.weight"]
             gain = weights[f"{norm}.weight"] / (weights[f"{norm}.running_var"] + 1e-5).sqrt()
-            size, groups = kernel.size(2), channels // kernel.size(1)
-            layer = nn.Conv2d(channels, len(kernel), size, stride, size // 2, groups=groups)
             bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+            size = kernel.size(2)
+            layer = nn.Conv2d(channels, len(kernel), size, stride, size // 2, groups=channels // kernel.size(1))
             layer.load_state_dict({"weight": kernel * gain[:, None, None, None], "bias": bias})
-            used.update((name, norm))
+            unused.difference_update((name, norm))
             return layer
 
-        self.stem, self.branches, self.shortcuts = conv("conv1", "bn1", 3, 2), nn.ModuleList(), nn.ModuleList()
+        self.stem = conv("conv1", "bn1", 3, 2)
+        self.branches = nn.ModuleList()
+        self.shortcuts = nn.ModuleList()
         self.width = self.stem.out_channels
         blocks = {tuple(key.split(".")[:2]) for key in weights if key.startswith("layer")}
         for stage, index in sorted(blocks, key=lambda block: (block[0], int(block[1]))):
-            at, stride = f"{stage}.{index}", 2 if index == "0" and stage != "layer1" else 1
-            depth, strided = (3, 2) if f"{at}.conv3.weight" in weights else (2, 1)
-            projected = f"{at}.downsample.0.weight" in weights
-            shortcut = (
-                conv(f"{at}.downsample.0", f"{at}.downsample.1", self.width, stride) if projected else nn.Identity()
-            )
+            at = f"{stage}.{index}"
+            stride = 2 if index == "0" and stage != "layer1" else 1
+            if f"{at}.downsample.0.weight" in weights:
+                self.shortcuts.append(conv(f"{at}.downsample.0", f"{at}.downsample.1", self.width, stride))
+            else:
+                self.shortcuts.append(nn.Identity())
+            strides = (1, stride, 1) if f"{at}.conv3.weight" in weights else (stride, 1)
             layers: list[nn.Module] = []
-            for k in range(1, depth + 1):
-                layer = conv(f"{at}.conv{k}", f"{at}.bn{k}", self.width, stride if k == strided else 1)
-                layers, self.width = [*layers, layer, nn.ReLU(inplace=True)], layer.out_channels
+            for k, own_stride in enumerate(strides, 1):
+                layer = conv(f"{at}.conv{k}", f"{at}.bn{k}", self.width, own_stride)
+                layers += [layer, nn.ReLU(inplace=True)]
+                self.width = layer.out_channels
             self.branches.append(nn.Sequential(*layers[:-1]))
-            self.shortcuts.append(shortcut)
-        if unused := sorted({key.rpartition(".")[0] for key in weights} - used - {"fc"}):
-            raise KeyError(unused[0])
+        if unused:
+            raise KeyError(min(unused))
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        mean, deviation = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+        mean = images.new_tensor([0.485, 0.456, 0.406])[:, None, None]
+        deviation = images.new_tensor([0.229, 0.224, 0.225])[:, None, None]
         x = ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
         x = F.max_pool2d(self.stem(x).relu_(), 3, 2, 1)
         for branch, shortcut in zip(self.branches, self.shortcuts, strict=True):
             x = (branch(x) + shortcut(x)).relu_()
         return x.mean((2, 3))
+
+
+# 5. Layouts and speed-ups. benchmarks/speedups.py measures each one.
+
+
+def longest_first(lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """The order that sorts the sequences that are not empty, and the (time, sequence) mask of their steps."""
+    order = lengths.argsort(descending=True, stable=True)[: int((lengths > 0).sum())]
+    return order, within(lengths[order]).T.contiguous()
+
+
+class TimeSteps:
+    """A batch of sentences laid out by time step. Each stops at its last kept token, or if `plain` runs to the end."""
+
+    def __init__(self, tokens: Tensor, keep: Tensor, plain: bool) -> None:
+        self.order, live = longest_first(reach(torch.ones_like(keep) if plain else keep))
+        self.sizes = live.sum(1)  # (time,): sentences at each step, which are the first of `order`
+        self.inputs = F.pad(tokens, (1, 0))[self.order, : len(live)].T[live]  # (all steps,): the word that each reads
+        places = torch.zeros_like(tokens)
+        places[self.order, : len(live)] = number(live).T
+        self.kept = places[keep]  # which of all the steps predict the kept tokens, in reading order
+
+
+def once_per_word(function: Callable[[Tensor], Tensor], words: Tensor) -> Tensor:
+    """function(words), computed once for each distinct word. The function must draw no random numbers."""
+    distinct, inverse = words.unique(return_inverse=True)
+    return take(function(distinct), inverse)
+
+
+def tabled(function: Callable[[Tensor], Tensor], vocabulary: Tensor) -> Callable[[Tensor], Tensor]:
+    """A function of words, computed beforehand for the whole vocabulary."""
+    table = function(vocabulary)
+    return lambda words: table.index_select(0, words)
+
+
+def in_loop(layer: nn.Module) -> Callable[[Tensor], Tensor]:
+    """The same layer, for use at many time steps.
+
+    Autograd would make a whole weight gradient at each use and add them up. This collects each use's
+    input and output gradient, and makes one. It knows nothing of what surrounds the layer. Anything
+    but torch's own Linear or Embedding, with no options or hooks, is left to autograd.
+    """
+    is_linear = type(layer) is nn.Linear
+    is_embedding = type(layer) is nn.Embedding and layer.extra_repr().count(",") == 1  # just its two sizes
+    hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
+    if not (is_linear or is_embedding) or hooked or not torch.is_grad_enabled():
+        return layer
+    assert isinstance(layer, nn.Linear | nn.Embedding)
+    uses: dict[object, tuple[Tensor, Tensor]] = {}
+    link = _OneGradient.apply(layer.weight, uses)
+    weight = layer.weight.detach()
+    if is_linear and torch.amp.is_autocast_available(weight.device.type):
+        kind = weight.device.type
+        weight = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
+
+    def call(x: Tensor) -> Tensor:
+        y = F.linear(x, weight, layer.bias) if isinstance(layer, nn.Linear) else F.embedding(x, weight)
+        return _NoteUse.apply(y, x.detach(), link, uses)
+
+    return call
+
+
+class _NoteUse(torch.autograd.Function):
+    """Passes y through, and notes the gradient that reaches it. `link` makes _OneGradient wait for that."""
+
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, x: Tensor, link: Tensor, uses: dict[object, tuple[Tensor, Tensor]]) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.uses = uses
+        ctx.key = object()
+        return y.view_as(y)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        ctx.uses[ctx.key] = (*ctx.saved_tensors, *gradients)
+        return gradients[0], None, None, None
+
+
+class _OneGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, uses: dict[object, tuple[Tensor, Tensor]]) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.shape = weight.shape
+        ctx.uses = uses
+        return weight.new_empty(0)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, None]:
+        if not ctx.uses:
+            return None, None
+        gradient = torch.cat([gradient.flatten(0, -2) for _, gradient in ctx.uses.values()])
+        inputs = [x for x, _ in ctx.uses.values()]
+        ctx.uses.clear()
+        if inputs[0].is_floating_point():
+            return gradient.T @ torch.cat([x.flatten(0, -2) for x in inputs]).to(gradient.dtype), None
+        return gradient.new_zeros(ctx.shape).index_add_(0, torch.cat([x.flatten() for x in inputs]), gradient), None
+
+
+class _Depth(NamedTuple):
+    parents: Tensor  # (nodes,): each node's parent, at the depth before
+    words: Tensor  # (nodes,): the word that it reads
+    sentences: Tensor  # the sentences that are this long
+    nodes: Tensor  # the node of each of those
+    targets: Tensor  # and its next word
+
+
+class PrefixTree:
+    """Sentences that begin alike share those steps. Without `share`, each has its own."""
+
+    def __init__(self, tokens: Tensor, lengths: Tensor, share: bool) -> None:
+        inputs = F.pad(tokens, (1, 0))
+        node = torch.zeros(len(tokens), dtype=torch.long)
+        self.depths = []
+        for depth in range(int(lengths.max())):
+            live = (lengths > depth).nonzero()[:, 0]
+            keys = torch.stack([node[live], inputs[live, depth], 0 * live if share else live], 1)
+            nodes, node[live] = keys.unique(dim=0, return_inverse=True)
+            self.depths.append(_Depth(nodes[:, 0], nodes[:, 1], live, node[live], tokens[live, depth]))
+        self.widest = max(len(depth.words) for depth in self.depths)
+
+    def score(self, step: Step, state: Tensor) -> Tensor:
+        """Each sentence's log-probability from each of some scenes' states: (sentences, scenes)."""
+        count = len(state)
+        scene = torch.arange(count, device=state.device)
+        total = torch.zeros(len(self.depths[0].sentences), count, device=state.device)
+        for on_cpu in self.depths:
+            depth = _Depth(*(send(index, state) for index in on_cpu))
+            parents = (count * depth.parents[:, None] + scene).flatten()
+            logits, state = step(depth.words.repeat_interleave(count), state, parents)
+            logp = logits.float().log_softmax(1).unflatten(0, (-1, count))  # (nodes, scenes, vocabulary)
+            total[depth.sentences] += logp[depth.nodes, :, depth.targets]
+        return total
+
+
+class Sets:
+    """How a Pool's sets are laid out: as blocks of (sets, size), whose members stand in one list.
+
+    If `plain`, there is one padded block. Otherwise there is a block for each size, with no padding,
+    and a row that several sets share goes through the query, key and value maps once.
+    """
+
+    def __init__(self, sets: Tensor, rows: int, plain: bool) -> None:
+        self.count = len(sets)
+        self.rows = rows
+        self.plain = plain
+        sizes = (sets >= 0).sum(1)
+        self.order = sizes.argsort(stable=True)[int((sizes == 0).sum()) :]  # the sets that are not empty
+        sets = sets[self.order]
+        self.padding: Tensor | None = None
+        if plain:
+            self.shapes = [(len(sets), sets.size(1))]
+            self.padding = sets < 0
+            listed = sets.clamp(min=0).flatten()
+        else:
+            distinct, counts = sizes[self.order].unique(return_counts=True)
+            self.shapes = list(zip(counts.tolist(), distinct.tolist(), strict=True))
+            listed = sets[sets >= 0]
+        self.used_rows, self.places = listed.unique(return_inverse=True)
+        self.chosen: list[Tensor] | None = None  # each block's (sets, size) mask, once a selection is made
+
+    def used(self, x: Tensor) -> Tensor:
+        """The rows of x that belong to some set. The other methods take these."""
+        return x if len(self.used_rows) == self.rows else take(x, self.used_rows)
+
+    def members(self, x: Tensor) -> Tensor:
+        return take(x, self.places)
+
+    def of_each_member(self, by_set: Tensor) -> Tensor:
+        sizes = torch.tensor([size for count, size in self.shapes for _ in range(count)])
+        return take(by_set, self.order.repeat_interleave(sizes))
+
+    def _blocks(self, members: Tensor) -> list[Tensor]:
+        parts = members.split([count * size for count, size in self.shapes])
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+    def _masks(self, like: Tensor) -> Sequence[Tensor | None]:
+        """The members that count in each block, or None where all do."""
+        if self.chosen is not None:
+            return self.chosen
+        return [None] * len(self.shapes) if self.padding is None else [send(~self.padding, like)]
+
+    def select(self, choose: Callable[[Tensor, Tensor], Tensor], scores: Tensor) -> None:
+        """From here on, count only the members that `choose` marks, given a block's scores and real members."""
+        self.chosen = [
+            choose(block, torch.ones_like(block, dtype=torch.bool) if real is None else real)
+            for block, real in zip(self._blocks(scores), self._masks(scores), strict=True)
+        ]
+
+    def attend(self, attn: Attention, x: Tensor) -> Tensor:
+        """Attn(X) within each set: (members, width)."""
+        maps = (attn.query, attn.key, attn.value)
+        mapped = [linear(self.members(x)) if self.plain else self.members(linear(x)) for linear in maps]
+        blocks = zip(*map(self._blocks, mapped), self._masks(x), strict=True)
+        return torch.cat(
+            [attn(q, k, v, None if mask is None else mask[:, None]).flatten(0, 1) for q, k, v, mask in blocks]
+        )
+
+    def mean(self, members: Tensor) -> Tensor:
+        """(all sets, width), with zero for an empty one."""
+        means = [
+            block.mean(1) if mask is None else (block * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True)
+            for block, mask in zip(self._blocks(members), self._masks(members), strict=True)
+        ]
+        zeros = members.new_zeros(self.count, members.size(1))
+        return zeros.index_copy(0, send(self.order, members), torch.cat(means))
+
+
+def or_later(values: Tensor, events: Tensor) -> Tensor:
+    """For each event, the largest value among it and the later events of its video."""
+    real = within(events)
+    by_video = values.new_zeros(real.shape).masked_scatter(real, values)
+    return by_video.flip(1).cummax(1).values.flip(1)[real]
+
+
+class Slots:
+    """Which of VLTinT's slots are computed. Their states stand in one list, event after event."""
+
+    def __init__(self, live: Tensor, real: Tensor, events: Tensor) -> None:
+        self.live = live  # (events, slots): computed
+        self.real = real  # (events, slots): not padding
+        self.events = events  # (videos,)
+        self.rows = number(live)  # (events, slots): where each is in the list, or -1
+        self.positions = live.nonzero()[:, 1]  # (list,): each one's slot
+
+    @classmethod
+    def of_lengths(cls, lengths: Tensor, events: Tensor, plain: bool, real_lengths: Tensor | None = None) -> Slots:
+        """Each event needs its first `lengths` slots. If `plain`, all are padded to the longest.
+
+        Memory reads an earlier event's slots, padding too. So otherwise an event computes the slots
+        that it or a later event needs, and no others.
+        """
+        live = within(torch.full_like(lengths, int(lengths.max())) if plain else or_later(lengths, events))
+        return cls(live, within(lengths if real_lengths is None else real_lengths, live.size(1)), events)
+
+    def followed_by(self, other: Slots, x: Tensor, other_x: Tensor) -> tuple[Tensor, Slots]:
+        """Each event's slots, then the other's: their states and their layout."""
+        both = Slots(torch.cat([self.live, other.live], 1), torch.cat([self.real, other.real], 1), self.events)
+        order = torch.cat([self.rows, len(x) + other.rows], 1)[both.live]
+        return take(torch.cat([x, other_x]), order), both
+
+    def history(self, most: int = 0) -> Tensor:
+        """For each computed slot, the rows of that slot in its video's earlier events, latest first, padded with -1."""
+        event = self.live.nonzero()[:, 0]
+        events_before = within(self.events).nonzero()[:, 1]
+        back = torch.arange(1, int(self.events.max()))[: most or None]
+        found = self.rows[(event[:, None] - back).clamp(min=0), self.positions[:, None]]
+        return found.masked_fill(back > events_before[event, None], -1)
+
+    def attend(self, attn: Attention, x: Tensor, visible: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Attn(X) within each event, as a list. Also returns the keys and values, (events, slots, width)."""
+        q, k, v = (take(linear(x), self.rows.clamp(min=0)) for linear in (attn.query, attn.key, attn.value))
+        return marked(attn(q, k, v, visible), self.live), k, v
+
+    def event_means(self, x: Tensor) -> Tensor:
+        """From the states of the real slots, each event's mean: (events, width)."""
+        sums = x.new_zeros(len(self.real), x.size(1)).index_add(0, send(self.real.nonzero()[:, 0], x), x)
+        return sums / send(self.real.sum(1, keepdim=True), x)
+
+
+class SlotCache:
+    """For decoding, each layer's keys and values of the slots so far. Video slots never see text, so they run once."""
+
+    def __init__(self, layers: list[TinTLayer], x: Tensor, video: Slots, memory_events: int, max_length: int) -> None:
+        self.layers = layers
+        self.events = video.events
+        self.memory_events = memory_events
+        self.real = video.real  # (events, slots so far)
+        self.needed = torch.ones(len(video.real), dtype=torch.bool)  # the events that are still held
+        self.keys = []
+        self.values = []
+        history = video.history(memory_events)
+        for layer in layers:
+            attended, keys, values = video.attend(layer.attn, x, send(video.real, x)[:, None])
+            self.keys.append(F.pad(keys, (0, 0, 0, max_length)))
+            self.values.append(F.pad(values, (0, 0, 0, max_length)))
+            if layer is not layers[-1]:
+                x = layer(x, attended, history)
+
+    def events_needed(self, speaking: Tensor) -> Tensor:
+        """Those that are speaking, or that have ended but still feed a later one's memory. The rest are let go."""
+        needed = or_later(speaking.long(), self.events).bool()
+        if not needed[self.needed].all():
+            kept = needed[self.needed].nonzero()[:, 0]
+            self.keys = [take(keys, kept) for keys in self.keys]
+            self.values = [take(values, kept) for values in self.values]
+            self.needed = needed
+        return needed.nonzero()[:, 0]
+
+    def next_states(self, x: Tensor, real: Tensor, speaking: Tensor) -> Tensor:
+        """Add a slot to each needed event, from its input x. Returns the final states of the speaking ones."""
+        self.real = torch.cat([self.real, real[:, None]], 1)
+        seen = self.real.size(1)
+        visible = send(self.real[self.needed, None], x)
+        history = Slots(self.needed[:, None], real[:, None], self.events).history(self.memory_events)
+        wanted = speaking[self.needed].nonzero()[:, 0]
+        for layer, keys, values in zip(self.layers, self.keys, self.values, strict=True):
+            keys[:, seen - 1] = layer.attn.key(x)
+            values[:, seen - 1] = layer.attn.value(x)
+            attended = layer.attn(layer.attn.query(x)[:, None], keys[:, :seen], values[:, :seen], visible)[:, 0]
+            x = layer(x, attended, history, wanted if layer is self.layers[-1] else None)
+        return x

@@ -15,16 +15,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from easyfirst import demo
+from easyfirst.data import demo
+from easyfirst.data.media.extraction import Extractor
+from easyfirst.data.media.weights import model_name
+from easyfirst.data.readers import images, manifest, poses, video_features, videos
+from easyfirst.data.readers.speech import ENCODER as SPEECH_ENCODER
+from easyfirst.data.readers.speech import WithSpeech
+from easyfirst.data.text import tokenise
+from easyfirst.data.writer import Item, Source, Tally, summary, write_dataset
 from easyfirst.errors import UserError, run_command, say
-from easyfirst.extraction import Extractor
-from easyfirst.media import model_name
-from easyfirst.readers import images, manifest, poses, video_features, videos
-from easyfirst.readers.speech import ENCODER as SPEECH_ENCODER
-from easyfirst.readers.speech import WithSpeech
 from easyfirst.runs import cores
-from easyfirst.text import tokenise
-from easyfirst.writer import Item, Source, Tally, summary, write_dataset
 from experiment import choose_device
 from models import ResNet
 
@@ -38,7 +38,7 @@ def _recipe(args: argparse.Namespace, kind: str, items: list[Item]) -> dict[str,
     recipe["longest_side"] = 1024  # COCO's and Flickr8k's images are smaller; a camera's would take gigabytes
     if kind == "video":
         recipe["rate"] = args.fps or 2.0
-        recipe |= {part: model_name(name) for part in ("detector", "clip") if (name := getattr(args, part))}
+        recipe |= {part: model_name(getattr(args, part)) for part in ("detector", "clip") if getattr(args, part)}
         if args.clip:  # scene words are picked from the training captions' words
             counts = Counter(word for i in items if i.split == "train" for c in i.captions for word in tokenise(c))
             recipe["words"] = sorted(word for word, _ in counts.most_common(20_000))
@@ -62,7 +62,8 @@ def _with_features(args: argparse.Namespace, kind: str, name: str, items: list[I
             raise UserError("stored video features carry no times. Add a `duration` column to the manifest.")
         return Source(kind, name, items, load, encoder, tally)
     if args.kind != "manifest":
-        images.locate_images(items, folder := args.source if args.source.is_dir() else args.source.parent)
+        folder = args.source if args.source.is_dir() else args.source.parent
+        images.locate_images(items, folder)
         if not any(item.file for item in items):
             raise UserError(f"none of the images is under {folder}. Put them there, or give --features.")
     extractor = Extractor(_recipe(args, kind, items), ResNet, choose_device(args.device))

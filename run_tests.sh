@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Set up and run the tests. Arguments go to pytest.
+# Set up and run the tests, two files at a time. Arguments go to pytest; -n0 runs them in one process.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
 bash setup_env.sh dev
-exec .venv/bin/python -m pytest "$@"
+exec .venv/bin/python -m pytest -n 2 --dist loadfile "$@"

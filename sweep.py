@@ -22,16 +22,21 @@ import torch
 import experiment
 import prepare_data
 import train
-from easyfirst import java, language, metrics, records, report, results, scoring, slurm, sources, tables
+from easyfirst import report, scoring
 from easyfirst.config import FLOOR, Config, checked, load_config, parse_overrides
-from easyfirst.dataset import Dataset, is_prepared
-from easyfirst.download import download
+from easyfirst.data import language, sources
+from easyfirst.data.dataset import Dataset, is_prepared
+from easyfirst.data.download import download
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import read_json, write_json
-from easyfirst.plans import QUOTED, Plan, Request, make_plan
-from easyfirst.pool import Job, run_jobs
 from easyfirst.report.formats import terminal
 from easyfirst.runs import Run, cores, run_name
+from easyfirst.runs.scores import score_run
+from easyfirst.scoring import java
+from easyfirst.study import slurm, table_specs, verdicts
+from easyfirst.study.plans import QUOTED, Plan, Request, make_plan
+from easyfirst.study.stored import read_stored, store_scores
+from easyfirst.study.workers import Job, run_jobs
 
 open_data = functools.cache(Dataset)
 
@@ -40,7 +45,8 @@ def prepare_raw_data(wanted: set[Path]) -> list[str]:
     """Prepare those of the datasets that lie raw under data/raw. Returns the failures."""
     failures = []
     for name, origin in sources.ORIGINS.items():
-        raw, out = sources.raw_folder(name), Path("data") / name
+        raw = sources.raw_folder(name)
+        out = Path("data") / name
         if out in wanted and raw.is_dir() and not is_prepared(out):
             stored = sorted(raw.glob("*.npz"))[:1] if origin.kind in ("coco", "flickr8k") else []
             options = [f"--source={raw}", f"--out={out}", *(f"--features={file}" for file in stored)]
@@ -62,7 +68,7 @@ def needed_downloads(args: argparse.Namespace, request: Request) -> list[str]:
             replace(configs[0], difficulty="norms", selection="hard") for name in args.compare or () if "norms" in name
         ]
     elif args.tables:
-        specs = [tables.load(name) for name in args.tables]
+        specs = [table_specs.load(name) for name in args.tables]
         configs = [config for spec in specs for row in spec["rows"] for config in request.configs(spec, row, {})]
     else:
         return list(sources.ORIGINS)
@@ -71,15 +77,15 @@ def needed_downloads(args: argparse.Namespace, request: Request) -> list[str]:
     return [name for name in sources.ORIGINS if name in names]
 
 
-def choose_tables(args: argparse.Namespace, request: Request, failures: list[str]) -> list[tables.Spec]:
+def choose_tables(args: argparse.Namespace, request: Request, failures: list[str]) -> list[table_specs.TableSpec]:
     """The tables to make, with their data prepared. Without any real data, this turns the request into a demo."""
     if args.config:
         config = load_config(args.config, request.overrides, request.demo)
         kind = experiment.open_data(config, request.demo).kind
-        return [tables.comparison(args.config, config, kind, args.compare or [])]
+        return [table_specs.comparison(args.config, config, kind, args.compare or [])]
     if "data" in request.overrides and not args.tables:
         raise UserError("data= needs --tables or --config, as each table reads one kind of data.")
-    specs = [tables.load(name) for name in args.tables or tables.bundled()]
+    specs = [table_specs.load(name) for name in args.tables or table_specs.bundled()]
     wanted = {Path(request.base(spec).data) for spec in specs}
     if not request.demo:
         failures += [] if args.no_train or args.list else prepare_raw_data(wanted)
@@ -99,13 +105,14 @@ def list_jobs(plans: Sequence[Plan], reuse: bool) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
     for plan in plans:
         for name, config in plan.configs.items():
-            stored = records.read_stored(plan.folder / "scores" / f"{name}.json") if reuse else {}
+            stored = read_stored(plan.folder / "scores" / f"{name}.json") if reuse else {}
             if plan.stored["split"] not in stored.get("splits", {}):
                 splits = {*config.splits, *(jobs[name].config.splits if name in jobs else ())}
                 jobs[name] = Job(name, replace(config, splits=tuple(sorted(splits))))
     teachers = {}
     for job in jobs.values():
-        dataset, teacher = open_data(job.config.data), job.config.teacher_config()
+        dataset = open_data(job.config.data)
+        teacher = job.config.teacher_config()
         experiment.check(replace(job.config, device="auto"), dataset)  # under Slurm, the GPUs are elsewhere
         if teacher and not Run.of(job.config, dataset).trained.exists():
             job.after = run_name(teacher, dataset)
@@ -142,7 +149,8 @@ def estimate(todo: Sequence[Job], workers: int) -> None:
 
     @functools.cache
     def step_seconds(config: Config) -> float:
-        trainer, times = train.Trainer(config, open_data(config.data)), list[float]()
+        trainer = train.Trainer(config, open_data(config.data))
+        times = list[float]()
         while len(times) < 3 or (len(times) < 20 and sum(times) < 2):
             started = time.perf_counter()
             trainer.update(len(times), trainer.batch(len(times))).item()
@@ -154,7 +162,8 @@ def estimate(todo: Sequence[Job], workers: int) -> None:
         config = job.config
         torch.set_num_threads(config.threads)
         steps = config.epochs * config.steps_per_epoch(len(open_data(config.data).training_items(config)))
-        steps *= config.model != FLOOR
+        if config.model == FLOOR:
+            steps = 0
         seconds = (
             0
             if not steps or _run(job).trained.exists()
@@ -171,13 +180,15 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
     problems = {}
 
     def store(job: Job) -> None:
-        run, dataset, splits = _run(job), open_data(job.config.data), job.config.splits
+        run = _run(job)
+        dataset = open_data(job.config.data)
+        splits = job.config.splits
         if not run.decoded(splits):
             problems[job.name] = "a run has not finished"
         elif splits:
-            statistics = metrics.score_run(run, dataset, splits, scorer)
+            statistics = score_run(run, dataset, splits, scorer)
             for folder in {plan.folder for plan in plans if job.name in plan.configs}:
-                records.store_scores(folder, job.name, run, dataset, {split: statistics[split] for split in splits})
+                store_scores(folder, job.name, run, dataset, {split: statistics[split] for split in splits})
 
     def finish(job: Job, problem: str) -> str:
         try:
@@ -203,13 +214,13 @@ def write_tables(plans: Sequence[Plan], problems: dict[str, str]) -> None:
     for plan in plans:
         plan.stored["problems"] = {name: problems[name] for name in plan.configs if name in problems}
         write_json(plan.folder / "plans" / f"{plan.stored['name']}.json", plan.stored)
-        print(terminal(results.Table(plan.folder, plan.stored)))
+        print(terminal(verdicts.Table(plan.folder, plan.stored)))
     for folder in dict.fromkeys(plan.folder for plan in plans):
         print(f"The tables are in {folder}, and the report is {report.build(folder)}")
 
 
 def parse() -> argparse.Namespace:
-    listing = f"tables: {' '.join(tables.bundled())}\n\ncurricula: {' '.join(tables.presets())}"
+    listing = f"tables: {' '.join(table_specs.bundled())}\n\ncurricula: {' '.join(table_specs.presets())}"
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
@@ -249,7 +260,8 @@ def parse() -> argparse.Namespace:
 
 
 def main() -> int:
-    args, failures = parse(), []
+    args = parse()
+    failures = []
     if args.task:
         values = read_json(args.task)[int(os.environ["SLURM_ARRAY_TASK_ID"])]
         threads = values["threads"] or os.environ.get("SLURM_CPUS_PER_TASK", 1)
@@ -283,7 +295,9 @@ def main() -> int:
     write_tables(plans, problems)
     if request.demo and not args.demo:
         print("\nThese are demo numbers. For real ones, the tables need:")
-        for data in sorted({Request({}).base(tables.load(name)).data for name in args.tables or tables.bundled()}):
+        for data in sorted(
+            {Request({}).base(table_specs.load(name)).data for name in args.tables or table_specs.bundled()}
+        ):
             print(f"{data}\n{sources.how_to_get(data)}")
         print("The rows with human norms need: bash run_all.sh --download norms")
     if problems:

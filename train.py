@@ -23,21 +23,22 @@ import evaluate
 import experiment
 from baselines.nearest import Nearest
 from curricula import add_noise, set_dropout
-from easyfirst import cpu, metrics
-from easyfirst.batches import prefetched
+from easyfirst import cpu
 from easyfirst.config import FLOOR, Config, describe_keys, load_config, parse_overrides
-from easyfirst.dataset import Dataset
+from easyfirst.data.batches import Batch, prefetched
+from easyfirst.data.dataset import Dataset
+from easyfirst.data.text import tokenise
+from easyfirst.devices import set_precision
 from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
 from easyfirst.files import locked, write_json
 from easyfirst.runs import Run, hardware, load_checkpoint, provenance, save_checkpoint
+from easyfirst.runs.scores import score_run, show_run
 from easyfirst.scoring import Scorer
-from easyfirst.text import tokenise
-from easyfirst.validation import Validator
+from easyfirst.scoring.validation import Validator
 from experiment import Learner
 from models import Average
 
 LOG_STEPS = 50  # the losses stay on the device this long between readings
-Batch = tuple[dict[str, Tensor], Tensor, Tensor, Tensor]  # scenes, tokens, lengths, token weights
 
 
 def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
@@ -48,10 +49,6 @@ def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
         return config.lr * (1 - progress) / (1 - config.warmup)
     decays = step // steps_per_epoch // config.lr_decay_epochs if config.lr_schedule == "step" else 0
     return config.lr * config.lr_decay**decays
-
-
-def set_precision(precision: str) -> None:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "float32"
 
 
 def make_optimiser(model: nn.Module, config: Config) -> torch.optim.Optimizer:
@@ -83,10 +80,14 @@ class Trainer:
     """The one training loop. It knows no model and no curriculum by name."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        self.config, self.run, self.progress = config, Run.of(config, dataset), Progress()
+        self.config = config
+        self.run = Run.of(config, dataset)
+        self.progress = Progress()
         cpu.keep_freed_memory()
         self.learner = Learner.create(config, dataset)
-        self.model, self.device, features = self.learner.model, self.learner.device, self.learner.features(dataset)
+        self.model = self.learner.model
+        self.device = self.learner.device
+        features = self.learner.features(dataset)
         self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
         self.val = self.learner.examples(features, dataset.validation_items())
         self.curriculum = experiment.build_curriculum(self.learner, self.examples)
@@ -100,31 +101,37 @@ class Trainer:
 
     def batch(self, step: int) -> Batch:
         sentences, weights = self.curriculum.draw(step)
-        return self.examples.scenes(sentences), *self.examples.text(sentences), torch.from_numpy(weights)
+        return Batch(self.examples.scenes(sentences), *self.examples.text(sentences), torch.from_numpy(weights))
+
+    def _follow_schedules(self, step: int) -> None:
+        epoch = step // self.curriculum.steps_per_epoch
+        if epoch != self.epoch:
+            self.epoch = epoch
+            self.model.set_epoch(epoch)
+            rate = self.curriculum.dropout(step)
+            if rate is not None:
+                set_dropout(self.model, rate)
+        self.model.set_noise(self.curriculum.noise(step) / self.noise_unit)
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate(self.config, step, self.curriculum.steps_per_epoch)
 
     def update(self, step: int, batch: Batch) -> Tensor:
         """One optimiser step. Nothing in it waits for the device."""
-        (scenes, tokens, lengths, weights), config, curriculum = batch, self.config, self.curriculum
+        config = self.config
+        scenes, tokens, lengths, weights = batch
         if not weights.any():
             return torch.zeros((), device=self.device)
-        if self.epoch != (epoch := step // curriculum.steps_per_epoch):
-            self.epoch = epoch
-            self.model.set_epoch(epoch)
-            if (rate := curriculum.dropout(step)) is not None:
-                set_dropout(self.model, rate)
-        self.model.set_noise(curriculum.noise(step) / self.noise_unit)
-        for name in ("features", "people"):
-            if name in scenes:
-                scenes[name] = add_noise(scenes[name], curriculum.noise(step))
-        for group in self.optimiser.param_groups:
-            group["lr"] = learning_rate(config, step, curriculum.steps_per_epoch)
+        self._follow_schedules(step)
+        scenes["features"] = add_noise(scenes["features"], self.curriculum.noise(step))
+        if "people" in scenes:
+            scenes["people"] = add_noise(scenes["people"], self.curriculum.noise(step))
 
         bf16 = cpu.uses_bf16(config, self.device)
         with nullcontext() if bf16 else cpu.fast_products(config, self.device):
             with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, bf16):
-                losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)
-            weights = curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses)
-            loss = (weights * losses).sum() + auxiliary
+                losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)  # (sentences, longest)
+            weights = self.curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses)
+            loss = (weights * losses).sum() + auxiliary  # Yu et al., Eq. 3; with equal weights, Eq. 2
             self.optimiser.zero_grad()
             loss.backward()
         if config.clip_value:
@@ -138,20 +145,26 @@ class Trainer:
 
     def advance(self, until: int, signals: list[int]) -> None:
         """Train up to a step, or until a signal comes, then read the losses."""
-        progress, losses = self.progress, []
+        progress = self.progress
+        losses = []
         self.model.train()
-        for batch in prefetched(self.batch, range(progress.step, until), 2 * (self.device.type == "cuda")):
+        ahead = 2 if self.device.type == "cuda" else 0
+        for batch in prefetched(self.batch, range(progress.step, until), ahead):
             losses.append(self.update(progress.step, batch))
-            progress.step, progress.sentences = progress.step + 1, progress.sentences + len(batch[1])
+            progress.step += 1
+            progress.sentences += len(batch[1])
             if signals:
                 break
         values = torch.stack(losses).tolist()
-        sound = [*map(math.isfinite, values)]
-        sound[-1] &= bool(torch.stack([weight.detach().sum() for weight in self.model.parameters()]).isfinite().all())
+        sound = [math.isfinite(value) for value in values]
+        weight_sums = torch.stack([weight.detach().sum() for weight in self.model.parameters()])
+        sound[-1] &= bool(weight_sums.isfinite().all())
         if not all(sound):
             step = progress.step - len(values) + sound.index(False) + 1
-            raise UserError(f"the loss or weights became NaN or infinite at step {step}. {self.run.last} is the last "
-                            "good checkpoint. Try a lower lr, or standardise=true.")  # fmt: skip
+            raise UserError(
+                f"the loss or weights became NaN or infinite at step {step}. {self.run.last} is the last "
+                "good checkpoint. Try a lower lr, or standardise=true."
+            )
         progress.unlogged += values
 
     def note(self, **entry: Any) -> None:
@@ -160,17 +173,25 @@ class Trainer:
             file.write(json.dumps(self.progress.log[-1]) + "\n")
 
     def log_losses(self) -> None:
-        progress, curriculum, last = self.progress, self.curriculum, self.progress.step - 1
+        progress = self.progress
+        curriculum = self.curriculum
+        last = self.progress.step - 1
         self.note(
-            epoch=last // curriculum.steps_per_epoch, stage=1 if last < curriculum.switch else 2,
-            loss=float(np.mean(progress.unlogged)), sentences=progress.sentences, noise=curriculum.noise(last),
-            dropout=curriculum.dropout(last), lr=learning_rate(self.config, last, curriculum.steps_per_epoch),
-        )  # fmt: skip
+            epoch=last // curriculum.steps_per_epoch,
+            stage=1 if last < curriculum.switch else 2,
+            loss=float(np.mean(progress.unlogged)),
+            sentences=progress.sentences,
+            noise=curriculum.noise(last),
+            dropout=curriculum.dropout(last),
+            lr=learning_rate(self.config, last, curriculum.steps_per_epoch),
+        )
         progress.unlogged = []
         curriculum.observe(progress.step, [entry["loss"] for entry in progress.log if "loss" in entry])
 
     def validate(self, validator: Validator) -> None:
-        config, progress, started = self.config, self.progress, time.monotonic()
+        config = self.config
+        progress = self.progress
+        started = time.monotonic()
         epochs = progress.step / self.curriculum.steps_per_epoch
         self.kept.model.eval()
         described = self.kept.describe(self.val, beam=1)
@@ -183,7 +204,8 @@ class Trainer:
             counting = not config.patience_from_peak or epochs > config.peak
             progress.stale = 0 if score > progress.best_score else progress.stale + counting
             if score >= progress.best_score:
-                progress.best_score, progress.best_step = score, progress.step
+                progress.best_score = score
+                progress.best_step = progress.step
                 save_checkpoint(self.run.best, self.kept.checkpoint() | {"step": progress.step})
         progress.validation_seconds += time.monotonic() - started
 
@@ -200,7 +222,8 @@ class Trainer:
 
     def restore(self) -> None:
         saved = load_checkpoint(self.run.last)
-        self.progress, self.curriculum.switch = Progress(**saved["progress"]), saved["switch"]
+        self.progress = Progress(**saved["progress"])
+        self.curriculum.switch = saved["switch"]
         self.model.load_state_dict(saved["weights"])
         self.optimiser.load_state_dict(saved["optimiser"])
         if self.average:
@@ -234,7 +257,9 @@ class Trainer:
 
     def fit(self, quiet: bool = False) -> None:
         self.begin()
-        config, progress, dataset = self.config, self.progress, self.examples.dataset
+        config = self.config
+        progress = self.progress
+        dataset = self.examples.dataset
         if cpu.notice(config, self.device):
             say(cpu.notice(config, self.device))
         if not quiet:
@@ -256,7 +281,8 @@ class Trainer:
                         self.validate(validator)
                     bar.set_postfix(progress.log[-1].get("val") or {"loss": progress.log[-1]["loss"]}, refresh=False)
                 bar.update(progress.step - bar.n)
-                progress.seconds, clock = progress.seconds + time.monotonic() - clock, time.monotonic()
+                progress.seconds = progress.seconds + time.monotonic() - clock
+                clock = time.monotonic()
                 if signals or clock - saved >= config.checkpoint_seconds:
                     self.save()
                     saved = time.monotonic()
@@ -304,10 +330,11 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
         if config.model == FLOOR and not run.trained.exists():
             memorise(config, dataset)
         if not run.trained.exists():
-            if teacher := config.teacher_config():
+            teacher = config.teacher_config()
+            if teacher:
                 train(teacher, wait, quiet)
             if not quiet:
-                say(f"Training {run.folder}{' on demo data' * dataset.demo}")
+                say(f"Training {run.folder}{' on demo data' if dataset.demo else ''}")
             set_precision(config.precision)
             Trainer(config, dataset).fit(quiet)
         set_precision("float32")
@@ -336,9 +363,10 @@ def main() -> None:
     except BlockingIOError:
         say("Another process is at work on this run or its teacher. Waiting for it.")
         run = train(config)
-    if splits := dataset.existing(config.splits):
+    splits = dataset.existing(config.splits)
+    if splits:
         with Scorer() as scorer:
-            print(metrics.show_run(metrics.score_run(run, dataset, splits, scorer), splits, dataset.demo))
+            print(show_run(score_run(run, dataset, splits, scorer), splits, dataset.demo))
     print(f"run: {run.folder}")
 
 

@@ -20,36 +20,40 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models import Captioner, Scenes, within
+from models import Captioner, Scenes, spread, within
 
 SILENCE = 0  # the end token's id, which is never spoken, stands for an event without speech
 
 
+def _gram_weights(grams: Tensor, caption: Tensor, scene: Tensor, scenes: int) -> Tensor:
+    """A weight for each occurrence of an n-gram, given its id, caption and scene. A caption's first has it all."""
+    once_per_scene = (grams * scenes + scene).unique() // scenes
+    idf = ((1 + scenes) / once_per_scene.bincount()).log()
+    in_caption = grams * (int(caption.max()) + 1) + caption
+    _, group, counts = in_caption.unique(return_inverse=True, return_counts=True)
+    occurrence = torch.arange(len(grams))
+    first = torch.zeros_like(counts).scatter_reduce(0, group, occurrence, "amin", include_self=False)
+    return idf[grams] * counts[group] * (first[group] == occurrence)
+
+
 def _gram_table(tokens: Tensor, words: Tensor, scene: Tensor) -> tuple[Tensor, Tensor]:
-    """The id and the tf-idf weight of the 1- to 4-grams at each place of each caption: both (captions, 4 x places).
+    """The id and the weight of the 1- to 4-grams that start at each place of each caption: (captions, 4 x places).
 
     `words` is each caption's length and `scene` its scene. Each n-gram length has a norm of 1, as in CIDEr.
-    An n-gram's later occurrences in a caption, and places past its end, weigh 0.
     """
     tokens = tokens.long()
     scenes = int(scene.max()) + 1
-    caption = torch.arange(len(tokens))[:, None].expand_as(tokens)
     ids = torch.zeros_like(tokens)
-    all_ids, all_weights = [], []
-    for n in range(1, 5):
+    all_ids = []
+    all_weights = []
+    for n in range(1, min(4, int(words.max())) + 1):
         real = within(words - n + 1, tokens.size(1))
-        extended = ids * (int(tokens.max()) + 1) + tokens.roll(1 - n, 1)
-        ids = torch.zeros_like(tokens).masked_scatter(real, extended[real].unique(return_inverse=True)[1])
-        in_scenes = (ids[real] * scenes + scene[caption[real]]).unique() // scenes
-        idf = ((1 + scenes) / in_scenes.bincount(minlength=1).clamp(min=1)).log()
-        _, repeat, counts = (ids[real] * len(tokens) + caption[real]).unique(return_inverse=True, return_counts=True)
-        order = torch.arange(len(repeat))
-        first = torch.zeros_like(counts).scatter_reduce(0, repeat, order, "amin", include_self=False)
-        weights = torch.zeros(tokens.shape).masked_scatter(
-            real, idf[ids[real]] * counts[repeat] * (first[repeat] == order)
-        )
+        caption = real.nonzero()[:, 0]
+        shorter_and_next_word = ids * (int(tokens.max()) + 1) + tokens.roll(1 - n, 1)
+        _, grams = shorter_and_next_word[real].unique(return_inverse=True)
+        ids = spread(grams, real)
         all_ids.append((4 * ids + n - 1).int())
-        all_weights.append(F.normalize(weights, dim=1))
+        all_weights.append(F.normalize(spread(_gram_weights(grams, caption, scene[caption], scenes), real), dim=1))
     return torch.cat(all_ids, 1), torch.cat(all_weights, 1)
 
 
@@ -83,8 +87,9 @@ class Nearest(Captioner):
         parts = defaultdict(list)
         for block in scenes:
             parts["vectors"].append(self.encode(block))
-            for name in {"speech", "speech_lengths"} & block.keys():
-                parts[name].append(block[name])
+            if "speech" in block:
+                parts["speech"].append(block["speech"])
+                parts["speech_lengths"].append(block["speech_lengths"])
         memory = {name: torch.cat(blocks) for name, blocks in parts.items()}
         memory["centre"] = memory["vectors"].mean(0)
         memory["vectors"] = F.normalize(memory["vectors"].sub_(memory["centre"]), dim=1).half()

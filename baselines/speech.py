@@ -9,10 +9,7 @@ ingredient that a recipe's step should name. So its final text states x take two
     P(word) = a_0 softmax(Head(y))[word] + the sum of a_j over the places j where the word was spoken
 
 Speech and captions share one word table. Its first `caption_vocab_size` words are those that the
-head can write; the rest occur in speech only, and can only be copied. A batch adds to models.py's:
-
-    scenes["speech"]          (all spoken words,): word ids, one event after another
-    scenes["speech_lengths"]  (sentences,): spoken words in each event, which may be none
+head can write; the rest occur in speech only, and can only be copied.
 """
 
 from __future__ import annotations
@@ -20,6 +17,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -34,12 +32,15 @@ from models import (
     Head,
     Scenes,
     VLTinT,
+    activation,
     earlier_words,
     layer_norm,
+    marked,
     number,
     send,
     spread,
     take,
+    unlikelihood_term,
     within,
 )
 
@@ -87,52 +88,14 @@ class SpeechVLTinT(VLTinT):
         self,
         vocab_size: int,
         caption_vocab_size: int,
-        feature_width: int = 128,
-        people_width: int = 0,
-        scene_words: bool = False,
-        sentence_width: int = 0,
         width: int = 96,
-        layers: int = 1,
-        heads: int = 4,
-        word_width: int = 96,
-        video_slots: int = 100,
         dropout: float = 0.1,
         mish: bool = False,
-        label_smoothing: float = 0.1,
-        unlikelihood: float = 0.1,
-        vl_weight: float = 1.0,
-        hard_selection: bool = False,
-        share_word_dropout: bool = True,
-        memory_events: int = 0,
-        repeat_penalty: float = 0.0,
-        length_pull: float = 0.0,
-        usual_words: float = 0.0,
+        **options: Any,
     ) -> None:
-        super().__init__(
-            vocab_size,
-            feature_width=feature_width,
-            people_width=people_width,
-            scene_words=scene_words,
-            sentence_width=sentence_width,
-            width=width,
-            layers=layers,
-            heads=heads,
-            word_width=word_width,
-            video_slots=video_slots,
-            dropout=dropout,
-            mish=mish,
-            label_smoothing=label_smoothing,
-            unlikelihood=unlikelihood,
-            vl_weight=vl_weight,
-            hard_selection=hard_selection,
-            share_word_dropout=share_word_dropout,
-            memory_events=memory_events,
-            repeat_penalty=repeat_penalty,
-            length_pull=length_pull,
-            usual_words=usual_words,
-        )
+        super().__init__(vocab_size, width=width, dropout=dropout, mish=mish, **options)
         self.head = Head(width, caption_vocab_size, mish)
-        self.activation = nn.Mish() if mish else nn.GELU()
+        self.activation = activation(mish, nn.GELU)
         self.context = nn.Linear(3 * width, width)
         self.context_dropout = Dropout(dropout)
         self.context_norm = layer_norm(width)
@@ -168,7 +131,6 @@ class SpeechVLTinT(VLTinT):
     def mixture(self, x: Tensor, slots: Tensor, heard: Heard) -> Mixture:
         """`x` is (slots, width): the final states of the text slots that the (events, places) mask marks."""
         place = number(slots).clamp(min=0)
-        marked = slots.flatten().nonzero()[:, 0]
 
         def attention(query: Tensor) -> Tensor:
             """(events, places, speech slots)."""
@@ -176,9 +138,9 @@ class SpeechVLTinT(VLTinT):
             return (scores.float() + heard.padding).softmax(2)
 
         read = attention(self.read_query(x)) @ heard.states
-        y = self.read_add(take(read.flatten(0, 1), marked), x)
+        y = self.read_add(marked(read, slots), x)
         y = self.read_ff_add(self.activation(self.read_ff_in(y)), y)
-        pointer = take(attention(self.pointer_query(y)).flatten(0, 1), marked)
+        pointer = marked(attention(self.pointer_query(y)), slots)
         spoken = heard.words[slots.nonzero()[:, 0]]
         return Mixture(self.head(y).float().log_softmax(1), pointer, send(spoken, pointer))
 
@@ -207,8 +169,7 @@ class SpeechVLTinT(VLTinT):
         p = mixture.probability(torch.cat([targets[keep][:, None], words], 1))
 
         loss = -(1 - self.label_smoothing) * (p[:, 0] + TINY).log() - self.label_smoothing * mixture.written.mean(1)
-        penalty = -(1 - p[:, 1:]).clamp(min=1e-5).log()
-        loss = loss + self.unlikelihood * (penalty * send(is_earlier, p)).sum(1)
+        loss = loss + self.unlikelihood * unlikelihood_term(p[:, 1:], is_earlier)
         return spread(loss, keep), vl_loss
 
     @torch.no_grad()

@@ -14,6 +14,7 @@ import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
@@ -32,7 +33,8 @@ CONFIGS = ["coco_vanilla", "yoga_vanilla", "yoga_text"] + [
 
 def difference_from_cpu(t: Trainer) -> float:
     scenes, tokens, lengths, _ = t.batch(0)
-    on_cpu = copy.deepcopy(t.model).cpu().eval().score({name: x.cpu() for name, x in scenes.items()}, tokens, lengths)
+    moved: Any = {name: x.cpu() for name, x in scenes.items() if isinstance(x, torch.Tensor)}
+    on_cpu = copy.deepcopy(t.model).cpu().eval().score(moved, tokens, lengths)
     return float((t.model.eval().score(scenes, tokens, lengths).cpu() - on_cpu).abs().max())
 
 
@@ -49,7 +51,9 @@ def waits(t: Trainer) -> int:
 
 def check(t: Trainer, precisions: list[str], steps: int) -> tuple[bool, list[str]]:
     set_precision("float32")
-    difference, times, sentences = difference_from_cpu(t), [], next(t.val.blocks(t.val.distinct_scenes, 200))
+    difference = difference_from_cpu(t)
+    times = []
+    sentences = next(t.val.blocks(t.val.distinct_scenes, 200))
     decoding = seconds(lambda: t.model.generate(t.val.scenes(sentences), 1, t.config.max_length)) / len(sentences)
     t.model.train()
     for precision in precisions:
@@ -70,7 +74,8 @@ def main() -> int:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--only", nargs="+", choices=CONFIGS, default=CONFIGS)
     args = parser.parse_args()
-    device, passed = choose_device(args.device), True
+    device = choose_device(args.device)
+    passed = True
     precisions, steps = (["float32", "tf32", "bf16"], 20) if device.type == "cuda" else (["float32"], 1)
     header = ["Config", "Check", "Off CPU by", "Waits", *(f"{p} step (ms)" for p in precisions), "Greedy scene (ms)"]
     print(f"{hardware(device)}\n| {' | '.join(header)} |\n{'|---' * len(header)}|")

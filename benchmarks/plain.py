@@ -34,7 +34,8 @@ def lstm_start(model: LSTMCaptioner, features: Tensor) -> State:
 def lstm_losses(model: LSTMCaptioner, features: Tensor, tokens: Tensor, inputs: Tensor | None = None) -> Tensor:
     """The loss at every position, padding included."""
     inputs = F.pad(tokens, (1, 0)) if inputs is None else inputs
-    state, steps = lstm_start(model, features), []
+    state = lstm_start(model, features)
+    steps = []
     for t in range(tokens.size(1)):
         state = lstm_step(model, model.embedding(inputs[:, t]), state)
         steps.append(model.output(model.dropout(state[0])).log_softmax(1))
@@ -43,18 +44,22 @@ def lstm_losses(model: LSTMCaptioner, features: Tensor, tokens: Tensor, inputs: 
 
 @torch.no_grad()
 def lstm_beam(model: LSTMCaptioner, features: Tensor, beam: int, max_length: int) -> list[list[int]]:
-    n, state = len(features), lstm_start(model, features)
-    totals, words = features.new_zeros(n, 1), torch.zeros(n, 1, 1, dtype=torch.long, device=features.device)
+    n = len(features)
+    state = lstm_start(model, features)
+    totals = features.new_zeros(n, 1)
+    words = torch.zeros(n, 1, 1, dtype=torch.long, device=features.device)
     finished: list[list[tuple[float, list[int]]]] = [[] for _ in range(n)]
     for t in range(max_length):
         state = lstm_step(model, model.embedding(words[:, :, -1].flatten()), state)
         logp = model.output(state[0]).log_softmax(1)
         logp[:, -1] -= 1000
         ranked, order = (totals[..., None] + logp.view(n, totals.size(1), -1)).flatten(1).sort(descending=True)
-        image, parent = torch.arange(n, device=features.device)[:, None], order[:, :beam] // logp.size(1)
+        image = torch.arange(n, device=features.device)[:, None]
+        parent = order[:, :beam] // logp.size(1)
         words = torch.cat([words[image, parent], order[:, :beam, None] % logp.size(1)], 2)
         rows = (image * totals.size(1) + parent).flatten()
-        state, totals = (state[0][rows], state[1][rows]), ranked[:, :beam].clone()
+        state = (state[0][rows], state[1][rows])
+        totals = ranked[:, :beam].clone()
         ended = (words[:, :, -1] == 0) | (t == max_length - 1)
         for i, k in ended.nonzero().tolist():
             finished[i].append((totals[i, k].item(), words[i, k].tolist()))
@@ -106,7 +111,9 @@ def _pool(m: Any, x: Tensor, real: Tensor | None = None, query: Tensor | None = 
 
 def pad_events(model: Any, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> list[dict[str, Tensor]]:
     """A padded batch for each event index. Shorter videos are filled with unlabelled copies of the first event."""
-    slots, rows, events = model.video_slots, scenes["rows"].tolist(), []
+    slots = model.video_slots
+    rows = scenes["rows"].tolist()
+    events = []
     people = scenes["people"].cpu().split(scenes["people_per_row"].tolist())
     per_row = {
         "environment": scenes["features"].cpu(),
@@ -116,13 +123,16 @@ def pad_events(model: Any, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> l
         "is_word": scenes["scene_words"] >= 0,
     }
     for e, n in enumerate(rows):
-        start, text = sum(rows[:e]), [BOS, *tokens[e, : lengths[e]].tolist()]
+        start = sum(rows[:e])
+        text = [BOS, *tokens[e, : lengths[e]].tolist()]
         event = {name: x.new_zeros(slots, *x.shape[1:]) for name, x in per_row.items()}
         for name, x in per_row.items():
             event[name][1 : n + 1] = x[start : start + n]
         ids = [CLS, *[VID] * n, SEP, *[PAD] * (slots - n - 2), *text, *[PAD] * (22 - len(text))]
         events.append(event | {"ids": torch.tensor(ids), "sentence": torch.tensor(e)})
-    filler, counts, batches = events[0] | {"sentence": torch.tensor(-1)}, scenes["events"].tolist(), []
+    filler = events[0] | {"sentence": torch.tensor(-1)}
+    counts = scenes["events"].tolist()
+    batches = []
     for t in range(max(counts)):
         chosen = [events[sum(counts[:v]) + t] if t < count else filler for v, count in enumerate(counts)]
         batches.append({name: torch.stack([e[name] for e in chosen]).to(scenes["features"].device) for name in filler})
@@ -133,7 +143,8 @@ def event_forward(
     model: Any, event: dict[str, Tensor], memory: list[list[Tensor]]
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
     """Logits and final states at all slots, and each layer's inner states for later events."""
-    ids, slots = event["ids"], model.video_slots
+    ids = event["ids"]
+    slots = model.video_slots
     e = _proj(model.environment_proj, event["environment"])
     query = e if model.hard_selection else None
     a = _pool(model.people_pool, _proj(model.person_proj, event["people"]), event["is_person"], query)
@@ -144,7 +155,8 @@ def event_forward(
     angles = slot[:, None] / 10000 ** (torch.arange(0, e.size(2), 2, device=ids.device) / e.size(2))
     x = _proj(model.word_proj, model.word_table(ids)) + model.type_table((slot >= slots).long())
     x = model.dropout(model.input_norm(x + torch.stack([angles.sin(), angles.cos()], 2).flatten(1) + fused))
-    visible, states = (ids != PAD)[:, None] & ((slot < slots) | (slot <= slot[:, None])), []
+    visible = (ids != PAD)[:, None] & ((slot < slots) | (slot <= slot[:, None]))
+    states = []
     for depth, layer in enumerate(model.layers):
         h = _feed_forward(layer, _add(layer.attn_add, _attend(layer.attn, x, visible), x))
         z = torch.zeros_like(h)
@@ -159,13 +171,19 @@ def event_forward(
 def vltint_loss(model: Any, events: list[dict[str, Tensor]], sentence_vectors: Tensor) -> Tensor:
     """The caption, unlikelihood and VL terms, over the batch's tokens."""
     memory: list[list[Tensor]] = []
-    total, count, means, sentences, slots = sentence_vectors.new_zeros(()), 0, [], [], model.video_slots
+    total = sentence_vectors.new_zeros(())
+    count = 0
+    means = []
+    sentences = []
+    slots = model.video_slots
     for event in events:
         logits, x, states = event_forward(model, event, memory)
         memory.append(states)
-        real, text = event["sentence"] >= 0, event["ids"][:, slots + 1 :]
+        real = event["sentence"] >= 0
+        text = event["ids"][:, slots + 1 :]
         labelled = (text != PAD) & real[:, None]
-        logp, targets = logits[:, slots:-1][labelled].log_softmax(1), text[labelled][:, None]
+        logp = logits[:, slots:-1][labelled].log_softmax(1)
+        targets = text[labelled][:, None]
         smooth = torch.full_like(logp, model.label_smoothing / (logp.size(1) - 1))
         total = total + F.kl_div(logp, smooth.scatter(1, targets, 1 - model.label_smoothing), reduction="sum")
         earlier = text[:, None].expand(-1, text.size(1), -1).tril(-1)[labelled]
@@ -176,7 +194,8 @@ def vltint_loss(model: Any, events: list[dict[str, Tensor]], sentence_vectors: T
         means.append(((x[:, :slots] * video).sum(1) / video.sum(1))[real])
         sentences.append(sentence_vectors[event["sentence"][real]])
         count += len(targets)
-    v, s = F.normalize(model.vl_map(torch.cat(means))), F.normalize(torch.cat(sentences))
+    v = F.normalize(model.vl_map(torch.cat(means)))
+    s = F.normalize(torch.cat(sentences))
     vl = F.cross_entropy(model.vl_scale.exp() * v @ s.T, torch.arange(len(v), device=v.device), reduction="sum")
     return (total + model.vl_weight * vl) / count
 
@@ -185,7 +204,8 @@ def vltint_loss(model: Any, events: list[dict[str, Tensor]], sentence_vectors: T
 def vltint_greedy(model: Any, events: list[dict[str, Tensor]]) -> list[list[int]]:
     """A whole forward pass for each word, and one more for the memory."""
     memory: list[list[Tensor]] = []
-    captions, slots = {}, model.video_slots
+    captions = {}
+    slots = model.video_slots
     for event in events:
         ids = event["ids"].clone()
         ids[:, slots + 1 :] = PAD

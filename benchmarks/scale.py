@@ -26,7 +26,7 @@ from workloads import RNG, sentence
 import prepare_data
 from concreteness import concreteness
 from easyfirst.config import load_config
-from easyfirst.dataset import Dataset
+from easyfirst.data.dataset import Dataset
 from train import Trainer
 
 
@@ -59,7 +59,8 @@ def score_words(scenes: int) -> None:
 
 
 def _measure(work: Callable[[], None]) -> tuple[float, float]:
-    sizes, done = [], threading.Event()
+    sizes = []
+    done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.01):

@@ -26,6 +26,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from workloads import seconds
 
 from concreteness import annoy_neighbours, exact_neighbours
+from easyfirst import cpu
+from easyfirst.config import Config
 from easyfirst.errors import say
 from easyfirst.runs import hardware
 from experiment import choose_device
@@ -63,7 +65,9 @@ class Benchmarks:
     def image_train(self) -> Timing:
         t = self.trainer("coco_vanilla")
         model: Any = t.model.train()
-        optimiser, plain_steps, steps = torch.optim.Adam(model.parameters(), 5e-4), itertools.count(), itertools.count()
+        optimiser = torch.optim.Adam(model.parameters(), 5e-4)
+        plain_steps = itertools.count()
+        steps = itertools.count()
 
         def slow() -> None:
             scenes, tokens, lengths, _ = t.batch(next(plain_steps))
@@ -114,7 +118,8 @@ class Benchmarks:
 
     def video_greedy(self, videos: int = 2) -> Timing:
         t = self.trainer("activitynet_vltint")
-        model, sentences = t.model.eval(), np.arange(t.val.firsts[videos])
+        model = t.model.eval()
+        sentences = np.arange(t.val.firsts[videos])
         scenes = t.val.scenes(sentences)
         events = plain.pad_events(model, scenes, *t.val.text(sentences))
         what = f"{videos} videos, {len(sentences)} events, random weights"
@@ -143,17 +148,21 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
     args = parser.parse_args()
-    device, ratios, show = choose_device(args.device), {}, say if args.json else functools.partial(print, flush=True)
+    device = choose_device(args.device)
+    ratios = {}
+    show = say if args.json else functools.partial(print, flush=True)
     x = torch.randn(2048, 2048, device=device)
     text = "real" if workloads.SHARED else "generated"
-    rate = 2 * 2048**3 / seconds(lambda: x @ x, 9)
+    with cpu.fast_products(Config(), device):
+        rate = 2 * 2048**3 / seconds(lambda: x @ x, 9)
     show(f"{hardware(device)}; matrix products at {rate / 1e9:.0f} GFLOP/s; {text} text")
     show("| Benchmark | Workload | Plain (s) | Ours (s) | Ratio | Target | Share of that rate |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks = Benchmarks(Path(scratch), device)
         for name in args.only:
             t = getattr(benchmarks, name)()
-            ratios[name], share = round(t.plain / t.ours, 2), t.flops / t.ours / rate
+            ratios[name] = round(t.plain / t.ours, 2)
+            share = t.flops / t.ours / rate
             times = f"{t.plain:.3g} | {t.ours:.3g} | {ratios[name]:.1f}"
             show(f"| {name} | {t.what} | {times} | {TARGETS[name]} | {share:.0%} |")
     if args.json:

@@ -14,7 +14,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 import numpy as np
 from pycocoevalcap.cider.cider import Cider
 
-from easyfirst.dataset import Dataset
+from easyfirst.data.dataset import Dataset
 from easyfirst.runs import Run
 from easyfirst.scoring import tokenised
 from experiment import Learner
@@ -22,10 +22,12 @@ from experiment import Learner
 
 def cider(learner: Learner, dataset: Dataset, shift: int) -> float:
     """`mart` CIDEr when each test video has the environment of the one `shift` places on, stretched to its length."""
-    items, swapped = dataset.split("test"), Dataset(dataset.folder)
+    items = dataset.split("test")
+    swapped = Dataset(dataset.folder)
     swapped.arrays["features"] = np.array(dataset.arrays["features"])
     for item, other in zip(items, np.roll(items, -shift), strict=True):
-        own, theirs = swapped.rows("features", item), dataset.rows("features", other)
+        own = swapped.rows("features", item)
+        theirs = dataset.rows("features", other)
         own[:] = theirs[np.arange(len(own)) * len(theirs) // len(own)]
     paragraphs = learner.describe(learner.examples(learner.features(swapped), items), beam=1)
     predictions = {
@@ -39,7 +41,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", nargs="+", type=Run)
     for run in parser.parse_args().runs:
-        learner, dataset = Learner.load(run, "auto"), Dataset(run.config().data)
+        learner = Learner.load(run, "auto")
+        dataset = Dataset(run.config().data)
         own, *swapped = (cider(learner, dataset, shift) for shift in (0, *range(-5, 0), *range(1, 6)))
         print(f"{run.folder}: {own:.1f}; swapped ten ways: mean {np.mean(swapped):.1f}, highest {max(swapped):.1f}")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,12 @@ import numpy as np
 import torch
 
 from easyfirst.config import load_config
-from easyfirst.dataset import Dataset, is_prepared
-from easyfirst.readers import images, videos
-from easyfirst.readers.video_features import row_spans
-from easyfirst.text import tokenise
-from easyfirst.writer import Item, Loader, Source, Tally, write_dataset
+from easyfirst.data.dataset import Dataset, is_prepared
+from easyfirst.data.readers import images, videos
+from easyfirst.data.readers.video_features import row_spans
+from easyfirst.data.text import tokenise
+from easyfirst.data.writer import Item, Loader, Source, Tally, write_dataset
+from easyfirst.files import Array
 from train import Trainer
 
 SHARED = Path(os.environ["EASYFIRST_SHARED"]) / "data" if os.environ.get("EASYFIRST_SHARED") else None
@@ -39,6 +40,17 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
             torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
     return float(np.median(times))
+
+
+def in_turns(works: Sequence[Callable[[], object]], repeats: int) -> Array:
+    """Processor seconds, (repeats, works), after a warm-up. They take turns, so that a busy spell slows them all."""
+    works[-1]()
+    times = np.zeros((repeats, len(works)))
+    for repeat, column in np.ndindex(times.shape):
+        started = time.process_time()
+        works[column]()
+        times[repeat, column] = time.process_time() - started
+    return times
 
 
 def sentence(mean: float, deviation: float, words: int) -> str:
@@ -84,7 +96,8 @@ def _videos(folder: Path) -> Path:
     items = []
     for n in range(80):
         lengths = 120 * RNG.beta(1, 2.2, 2 + RNG.geometric(0.37) - 1)
-        spans = sorted((start := RNG.uniform(0, 120 - length), start + length) for length in lengths)
+        starts = [RNG.uniform(0, 120 - length) for length in lengths]
+        spans = sorted(zip(starts, starts + lengths, strict=True))
         items.append(Item(f"v_{n}", "train", [sentence(14.5, 6, 10648) for _ in spans], None, spans, 120))
     if SHARED:
         items = videos.read_annotations(SHARED / "activitynet/train.json")[:80]
@@ -93,7 +106,9 @@ def _videos(folder: Path) -> Path:
         item.split = "val"
 
     def load(item: Item) -> dict[str, Any]:
-        people, spans, words = RNG.integers(0, 5, 100), row_spans(item, 100, item.duration / 100), RNG.choice(8000, 150)
+        people = RNG.integers(0, 5, 100)
+        spans = row_spans(item, 100, item.duration / 100)
+        words = RNG.choice(8000, 150)
         return {
             "features": RNG.random((100, 2048), np.float32),
             "spans": spans,

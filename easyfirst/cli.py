@@ -10,9 +10,14 @@ from easyfirst.config import SCRIPTS
 from easyfirst.errors import unknown
 
 COMMANDS = {
-    "run-all": "sweep.py", "sweep": "sweep.py", "train": "train.py", "evaluate": "evaluate.py",
-    "prepare-data": "prepare_data.py", "caption": "caption.py", "concreteness": "concreteness.py",
-}  # fmt: skip
+    "run-all": "sweep.py",
+    "sweep": "sweep.py",
+    "train": "train.py",
+    "evaluate": "evaluate.py",
+    "prepare-data": "prepare_data.py",
+    "caption": "caption.py",
+    "concreteness": "concreteness.py",
+}
 
 
 def main() -> None:

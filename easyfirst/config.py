@@ -22,6 +22,16 @@ def key(default: Any, doc: str, *choices: str, low: float = 0, below: float = ma
     return field(default=default, metadata={"doc": doc, "choices": choices, "low": low, "below": below})
 
 
+def added_key(default: Any, doc: str, *choices: str, low: float = 0, below: float = math.inf) -> Any:
+    """A key that the first release lacked. It is keyword-only, so that the others keep their positions."""
+    return field(default=default, metadata=key(default, doc, *choices, low=low, below=below).metadata, kw_only=True)
+
+
+def offered_key(default: str, doc: str) -> Any:
+    """A key whose choices are declared beside their code, and given here through `offer`."""
+    return field(default=default, metadata={"doc": doc, "choices": [], "offered": True})
+
+
 @dataclass(frozen=True)
 class Config:
     """A run's identity leaves out values that equal these defaults, so a default must never change."""
@@ -32,7 +42,7 @@ class Config:
     runs: str = key("runs", "Where runs, their teachers and cached difficulties are kept.")
     device: str = key("auto", "`auto` (CUDA when present), `cpu`, `cuda` or `cuda:N`.")
     threads: int = key(0, "CPU threads; 0 leaves the choice to torch.")
-    cpu_products: str = key("auto", "The library for a CPU's float32 products.", "auto", "default", "onednn")
+    cpu_products: str = added_key("auto", "The library for a CPU's float32 products.", "auto", "default", "onednn")
     splits: tuple[str, ...] = key(("val", "test"), "The splits to decode and score after training.", "val", "test")
     checkpoint_seconds: float = key(120.0, "Time between saves of the last checkpoint.")
 
@@ -69,11 +79,16 @@ class Config:
     vl_weight: float = key(1.0, "VLTinT: weight of the VL loss.")
     hard_selection: bool = key(False, "VLTinT: HAM's hard selection.")
     share_word_dropout: bool = key(True, "VLTinT: a scene word's occurrences in a batch share a dropout mask (faster).")
-    scene_words: bool = key(True, "VLTinT: pool the dataset's scene words, if it has any.")
-    memory_events: int = key(0, "VLTinT: how many earlier events a slot remembers; 0 is all.")
-    speech_words: int = key(100, "`speech_vltint`: read each event's first spoken words.", low=1, below=2001)
-    speech_min_count: int = key(3, "`speech_vltint`: a word of the speech alone needs this many occurrences.", low=1)
-    nearest_items: int = key(30, "`nearest`: k, the training scenes whose captions are candidates.", low=1, below=1001)
+    speedups: bool = added_key(True, "LSTM, GRU and VLTinT: false runs the plain, padded form, which is slower.")
+    scene_words: bool = added_key(True, "VLTinT: pool the dataset's scene words, if it has any.")
+    memory_events: int = added_key(0, "VLTinT: how many earlier events a slot remembers; 0 is all.")
+    speech_words: int = added_key(100, "`speech_vltint`: read each event's first spoken words.", low=1, below=2001)
+    speech_min_count: int = added_key(
+        3, "`speech_vltint`: a word of the speech alone needs this many occurrences.", low=1
+    )
+    nearest_items: int = added_key(
+        30, "`nearest`: k, the training scenes whose captions are candidates.", low=1, below=1001
+    )
 
     # Training
     epochs: int = key(30, "An epoch is the steps that one plain pass over the training items takes.", low=1)
@@ -97,11 +112,9 @@ class Config:
     patience_from_peak: bool = key(False, "Count patience from the epoch at which ramps peak, with or without ramps.")
 
     # Curriculum over sentences or words
-    difficulty: str = key(
-        "none", "What makes an example hard.", "none", "concreteness", "norms", "loss", "random", "self_paced"
-    )
+    difficulty: str = offered_key("none", "What makes an example hard.")
     level: str = key("word", "Weight words, or sample sentences.", "word", "sentence")
-    selection: str = key("hard", "Keep the easy share, or weight by the teacher's probability.", "hard", "soft")
+    selection: str = offered_key("hard", "Keep the easy share, or weight by the teacher's probability.")
     reverse: bool = key(False, "The control that puts hard examples first.")
     teacher: str = key("self", "`loss`: what the teacher trains on.", "self", "held", "whole")
     soft_sentences: str = key(
@@ -109,7 +122,7 @@ class Config:
     )
     assignment: int = key(0, "`random`: which assignment of scores, for this seed.")
     easy_share: float = key(0.5, "The easy share at the start.", low=0.01, below=1)
-    pacing: str = key("two_stage", "How the easy share grows during stage 1.", "two_stage", "linear", "root")
+    pacing: str = offered_key("two_stage", "How the easy share grows during stage 1.")
     stage1_epochs: float = key(0.0, "Length of stage 1; 0 is five epochs, or a sixth of a run of under 30.")
     plateau: int = key(0, "End stage 1 after this many logged stretches without a lower loss; 0 is off.")
     double_batch: bool = key(True, "Double the batch in stage 1 of hard two-stage word curricula.")
@@ -134,9 +147,9 @@ class Config:
     # Evaluation
     beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1)
     max_length: int = key(20, "The most tokens to generate.", low=1)
-    repeat_penalty: float = key(0.0, "VLTinT: taken off the logit of a word that the sentence already has.")
-    length_pull: float = key(0.0, "VLTinT: the end token's logit gains this for each word beyond `usual_words`.")
-    usual_words: float = key(0.0, "VLTinT: the length to which `length_pull` draws sentences, from both sides.")
+    repeat_penalty: float = added_key(0.0, "VLTinT: taken off the logit of a word that the sentence already has.")
+    length_pull: float = added_key(0.0, "VLTinT: the end token's logit gains this for each word beyond `usual_words`.")
+    usual_words: float = added_key(0.0, "VLTinT: the length to which `length_pull` draws sentences, from both sides.")
     retrieval: bool = key(False, "Images and poses: measure Hit@20 and mean rank.")
     mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", low=1)
     recall: bool = key(False, "Measure verb, noun and pair recall.")
@@ -161,7 +174,8 @@ class Config:
                 any(pair.count("/") != 1 for pair in self.opposites)
             ),
         }
-        if problem := next((text for text, found in problems.items() if found), None):
+        problem = next((text for text, found in problems.items() if found), None)
+        if problem:
             raise UserError(f"{problem}.")
 
     @property
@@ -183,15 +197,18 @@ class Config:
     def vanilla(self) -> Config:
         """The same run without any curriculum."""
         names = list(KEYS)
-        curriculum = names[names.index("difficulty") : names.index("ramp_epochs")]
+        curriculum = names[names.index("difficulty") : names.index("ramp_epochs")]  # its two sections above
         return replace(self, **{name: getattr(Config, name) for name in curriculum})
 
     def floor(self) -> Config:
         """The run of `nearest` on the same items. It takes no key of a model or its training."""
         kept = [*PLACES, "subset", "subset_seed", "held_out", "max_events_decoded", "recall", "nearest_items"]
-        kept += ["held_out_after"] * self.held_out
-        whole = {"min_count": 1, "max_words": 60, "max_events": 1000, "speech_min_count": 1, "speech_words": 2000}
-        return Config(**{name: getattr(self, name) for name in kept} | whole | {"model": FLOOR})
+        if self.held_out:
+            kept.append("held_out_after")
+        everything = Config(
+            model=FLOOR, min_count=1, max_words=60, max_events=1000, speech_min_count=1, speech_words=2000
+        )
+        return replace(everything, **{name: getattr(self, name) for name in kept})
 
     def settings(self) -> dict[str, Any]:
         """The values that can change the result and differ from their defaults."""
@@ -227,11 +244,18 @@ PLACES = list(KEYS)[: list(KEYS).index("seed")]  # where and how a run happens
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
+def offer(name: str, choices: Iterable[str]) -> None:
+    """Give an offered key its choices. Until then it takes any word."""
+    KEYS[name].metadata["choices"][:] = choices
+
+
 def _convert(name: str, value: Any) -> Any:
-    default, rules = getattr(Config, name), KEYS[name].metadata
+    """A value from YAML or the command line, as the type of the key's default."""
+    default = getattr(Config, name)
     if isinstance(default, tuple):
         parts = value if isinstance(value, list | tuple) else _scalar(name, value).strip("[]").split(",")
-        return tuple(_choice(name, text) for part in parts if (text := _scalar(name, part)))
+        texts = [_scalar(name, part) for part in parts]
+        return tuple(_choice(name, text) for text in texts if text)
     text = _scalar(name, value)
     if isinstance(default, bool):
         if text.lower() not in _BOOLEANS:
@@ -243,9 +267,12 @@ def _convert(name: str, value: Any) -> Any:
         amount = float(text)
     except ValueError:
         amount = math.nan
-    if not rules["low"] <= amount < rules["below"] or (isinstance(default, int) and not amount.is_integer()):
-        limits = f"of at least {rules['low']}" + (f" and below {rules['below']}" if rules["below"] < math.inf else "")
-        raise UserError(f"{name} must be a {'whole ' * isinstance(default, int)}number {limits}, not {value!r}.")
+    low = KEYS[name].metadata["low"]
+    below = KEYS[name].metadata["below"]
+    whole = isinstance(default, int)
+    if not low <= amount < below or (whole and not amount.is_integer()):
+        limits = f"of at least {low}" + (f" and below {below}" if below < math.inf else "")
+        raise UserError(f"{name} must be a {'whole number' if whole else 'number'} {limits}, not {value!r}.")
     return type(default)(amount)
 
 
@@ -259,7 +286,7 @@ def _choice(name: str, text: str) -> str:
     choices = KEYS[name].metadata["choices"]
     if choices and text.lower() not in choices:
         raise unknown(f"value for {name}", text, choices)
-    return text.lower() if choices else text
+    return text.lower() if choices or "offered" in KEYS[name].metadata else text
 
 
 def checked(values: Mapping[str, Any], where: object) -> dict[str, Any]:
@@ -280,7 +307,8 @@ def checked(values: Mapping[str, Any], where: object) -> dict[str, Any]:
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     pairs = [argument.partition("=") for argument in arguments]
-    if bad := [name for name, equals, _ in pairs if not equals]:
+    bad = [name for name, equals, _ in pairs if not equals]
+    if bad:
         raise UserError(f"{bad[0]!r} is not of the form key=value.")
     return checked({name: value for name, _, value in pairs}, "on the command line")
 
@@ -291,7 +319,8 @@ def locate(name: str | Path, folder: Path = CONFIGS, beside: Path = Path()) -> P
     candidates = [beside / path, beside / f"{path}.yaml"]
     if path.parent.name in ("", folder.name) and not path.is_absolute():
         candidates += [folder / path.name, folder / f"{path.name}.yaml"]
-    if found := next((candidate for candidate in candidates if candidate.is_file()), None):
+    found = next((candidate for candidate in candidates if candidate.is_file()), None)
+    if found:
         return found
     raise unknown("file", str(name), sorted(file.stem for file in folder.glob("*.yaml")))
 
@@ -301,7 +330,8 @@ def _layers(path: Path, below: tuple[Path, ...] = ()) -> tuple[dict[str, Any], d
     if path.resolve() in below:
         raise UserError(f"{path} is its own base. Give it another name or another base.")
     content = read_yaml(path)
-    base, demo = content.pop("base", None), content.pop("demo", None) or {}
+    base = content.pop("base", None)
+    demo = content.pop("demo", None) or {}
     values, small = _layers(locate(str(base), beside=path.parent), (*below, path.resolve())) if base else ({}, {})
     return values | checked(content, path), small | checked(demo, path)
 

@@ -46,12 +46,13 @@ def processor() -> Processor:
 @contextmanager
 def onednn_products() -> Iterator[None]:
     """Send float32 products to oneDNN. Torch's switch for that also allows, but does not force, bf16 rounding."""
-    before = torch.backends.mkldnn.matmul.fp32_precision
-    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = products.fp32_precision
+    products.fp32_precision = "bf16"
     try:
         yield
     finally:
-        torch.backends.mkldnn.matmul.fp32_precision = before
+        products.fp32_precision = before
 
 
 @functools.cache
@@ -87,8 +88,10 @@ def uses_bf16(config: Config, device: torch.device) -> bool:
 
 def describe(config: Config, device: torch.device) -> str:
     """What a run's record adds to the name of its hardware."""
-    imitated = config.precision == "bf16" and not uses_bf16(config, device)
-    return ", products: oneDNN" * uses_onednn(config, device) + ", float32 in place of bf16" * imitated
+    facts = [", products: oneDNN"] if uses_onednn(config, device) else []
+    if config.precision == "bf16" and not uses_bf16(config, device):
+        facts.append(", float32 in place of bf16")
+    return "".join(facts)
 
 
 def notice(config: Config, device: torch.device) -> str:
@@ -109,6 +112,7 @@ def keep_freed_memory() -> None:
     """Have glibc reuse a step's freed tensors, rather than return them and fault in fresh pages on the next step."""
     libc = ctypes.CDLL(None)
     if hasattr(libc, "mallopt"):
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        trim_threshold = -1
+        mmap_threshold = -3  # from malloc.h
         libc.mallopt(mmap_threshold, 32 << 20)  # the most that it allows
         libc.mallopt(trim_threshold, 1 << 30)

@@ -105,7 +105,8 @@ def records(
         names = [column_name(cell) for cell in cells]
         if not all(set(group) & set(names) for group in needed):
             continue
-        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        repeated = [name for name, count in Counter(names).items() if name and count > 1]
+        if repeated:
             raise UserError(f"{path}, line {line}: the column {repeated[0]!r} appears twice. Keep one.")
         result = []
         for line, cells in rows[at + 1 :]:
@@ -164,10 +165,12 @@ def read_arrays(path: Path, *names: str) -> Mapping[str, Array]:
 
 def find(folder: Path, *names: str) -> Path | None:
     """The first of these names in a folder or the three levels below it, in any letter case."""
-    wanted, level = [name.lower() for name in names], [folder] if folder.is_dir() else []
+    wanted = [name.lower() for name in names]
+    level = [folder] if folder.is_dir() else []
     for _ in range(4):
         entries = [entry for parent in level for entry in os.scandir(parent) if not entry.name.startswith((".", "__"))]
-        if found := [entry for entry in entries if entry.name.lower() in wanted]:
+        found = [entry for entry in entries if entry.name.lower() in wanted]
+        if found:
             return Path(min(found, key=lambda entry: (wanted.index(entry.name.lower()), entry.path)).path)
         level = [Path(entry.path) for entry in entries if entry.is_dir()]
     return None

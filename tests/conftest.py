@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import prepare_data
-from easyfirst import demo, java, language
 from easyfirst.config import load_config
-from easyfirst.dataset import Dataset
-from easyfirst.scoring import Scorer
+from easyfirst.data import demo, language
+from easyfirst.data.dataset import Dataset
+from easyfirst.scoring import Scorer, java
 
 ROOT = Path(__file__).resolve().parent.parent
 torch.set_num_threads(1)

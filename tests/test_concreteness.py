@@ -6,7 +6,7 @@ import pytest
 from conftest import run
 
 from concreteness import annoy_neighbours, concreteness, exact_neighbours
-from easyfirst.readers.words import rate, read_norms
+from easyfirst.data.readers.words import rate, read_norms
 
 
 def nearest(x, k):

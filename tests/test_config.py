@@ -1,9 +1,12 @@
+import subprocess
+import sys
+
 import pytest
 from conftest import ROOT
 
-from easyfirst import tables
 from easyfirst.config import CONFIGS, KEYS, load_config, parse_overrides
 from easyfirst.errors import UserError
+from easyfirst.study import table_specs
 
 
 @pytest.mark.parametrize(
@@ -58,9 +61,24 @@ def test_short_runs_scale_their_schedules():
 
 def test_every_bundled_config_and_table_loads():
     assert all(load_config(path, demo=demo).data for path in CONFIGS.glob("*.yaml") for demo in (False, True))
-    assert sum(bool(tables.load(name).get("quotes")) for name in tables.bundled()) == 7 + 9
+    assert sum(bool(table_specs.load(name).get("quotes")) for name in table_specs.bundled()) == 7 + 9
 
 
 def test_the_manual_lists_every_key():
     page = (ROOT / "docs/config.md").read_text()
     assert [name for name in KEYS if f"`{name}`" not in page] == []
+
+
+def test_a_new_pacing_is_one_line(tmp_path):
+    line = '    "steep": lambda progress, start: start + (1 - start) * progress**2,\n'
+    source = (ROOT / "curricula.py").read_text()
+    (tmp_path / "curricula.py").write_text(source.replace('    "linear": lambda', line + '    "linear": lambda'))
+    program = f"""
+import sys; sys.path.append({str(ROOT)!r})
+import experiment
+from easyfirst.config import load_config
+from easyfirst.study.table_specs import comparison
+config = load_config("coco_vanilla", {{"pacing": "Steep"}})
+print(config.pacing, comparison("coco_vanilla", config, "image", ["norms+steep"])["rows"][1]["set"]["pacing"])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "steep steep\n"

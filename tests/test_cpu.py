@@ -5,7 +5,7 @@ import torch
 
 from easyfirst import cpu
 from easyfirst.config import Config
-from easyfirst.dataset import Dataset
+from easyfirst.data.dataset import Dataset
 from train import Trainer
 
 CPU = torch.device("cpu")

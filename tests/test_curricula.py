@@ -8,7 +8,12 @@ from torch import nn
 
 from curricula import (
     PACINGS,
+    Composed,
     Curriculum,
+    Pacing,
+    Ramps,
+    Sampler,
+    Selection,
     add_noise,
     dropout_ramp,
     noise_ramp,
@@ -169,3 +174,16 @@ def test_set_dropout_reaches_torchs_own_layers(kind):
     for rate in (0.25, 0.0):
         set_dropout(nn.Sequential(layer), rate)
         assert torch.equal(layer(*inputs)[0], layer(*inputs)[0]) == (rate == 0)
+
+
+def test_parts_compose_and_a_selection_of_your_own_is_one_method():
+    class Short(Selection):
+        def sentence_weights(self, share):
+            return (LENGTHS <= 3).astype(float)
+
+    curriculum = Composed(Sampler(LENGTHS, 8), Short(), Pacing(switch=10), Ramps(noise=noise_ramp))
+    longest = [LENGTHS[curriculum.draw(step).sentences].max() for step in range(15)]
+    assert (max(longest[:10]), max(longest[10:])) == (3, 6)
+    assert (curriculum.noise(25 * 5), curriculum.dropout(25 * 5)) == (0.3, None)
+    with pytest.raises(ValueError, match="needs a pacing"):
+        Composed(Sampler(LENGTHS, 8), Short())

@@ -1,17 +1,21 @@
 """Against a server on loopback."""
 
+import csv
 import hashlib
 import io
+import json
 import threading
 import zipfile
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
-from easyfirst.download import download, fetch, unpack
+import sweep
+from easyfirst.data.download import download, fetch, unpack
+from easyfirst.data.sources import ORIGINS, Origin
 from easyfirst.errors import UserError
-from easyfirst.sources import ORIGINS, Origin
 
 CONTENT = bytes(range(256)) * 40
 CHECKSUM = hashlib.sha256(CONTENT).hexdigest()
@@ -30,7 +34,9 @@ def server(monkeypatch):
             if self.path == "/gone":
                 return self.send_error(404)
             start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * self.server.ranges
-            body = (zipped("images/a.txt") if self.path.endswith(".zip") else CONTENT)[start:]
+            body = (
+                zipped("images/a.txt") if self.path.endswith(".zip") else self.server.files.get(self.path, CONTENT)
+            )[start:]
             self.server.starts.append(start)
             self.send_response(206 if start else 200)
             self.send_header("Content-Length", str(len(body)))
@@ -39,6 +45,7 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.files = {}
         running.ranges, running.limit, running.starts, running.url = (
             True,
             None,
@@ -96,3 +103,23 @@ def test_the_checksums_are_those_of_the_real_files(shared):
             hashlib.sha256(path.read_bytes()).hexdigest() for path in (shared / "data").glob(f"*/{name}")
         }
     assert len(known) == 9
+
+
+def test_download_takes_a_newcomer_from_nothing_to_the_speech_table(server, monkeypatch, no_java):
+    """The real command and table, on stand-ins for the three files. Nothing else may be fetched."""
+    video = {"duration": 9, "timestamps": [[0, 4], [5, 9]], "sentences": ["chop the leek", "fry the leek"]}
+    files = [{f"t{n}": video for n in range(10)}, {"a": video, "b": video}, {"t1_0": ["a leek"], "a_1": ["hot oil"]}]
+    real = ORIGINS["youcook2_speech"]
+    names = [url.rpartition("/")[2] for url, _ in real.files]
+    server.files = {f"/{name}": json.dumps(content).encode() for name, content in zip(names, files, strict=True)}
+    for name in list(ORIGINS):
+        monkeypatch.setitem(ORIGINS, name, replace(ORIGINS[name], files=((f"{server.url}/gone", ""),)))
+    monkeypatch.setitem(
+        ORIGINS, "youcook2_speech", replace(real, files=tuple((f"{server.url}/{n}", "") for n in names))
+    )
+    arguments = ["--download", "--tables", "youcook2_speech_ablation", "--seeds=1", "--jobs=1", "epochs=1", "width=8"]
+    monkeypatch.setattr("sys.argv", ["sweep.py", *arguments])
+    assert sweep.main() == 0
+    rows = list(csv.DictReader(Path("results/youcook2_speech/youcook2_speech_ablation.csv").read_text().splitlines()))
+    assert len(rows) == 8
+    assert all(row["rouge_l_mart"] and row["split"] == "test" and "input is speech" in row["note"] for row in rows)

@@ -13,10 +13,11 @@ from conftest import dump, run
 
 import train
 from baselines.nearest import Nearest
-from easyfirst import report, tables
-from easyfirst.dataset import Dataset
-from easyfirst.plans import FLOOR_ROW, Request, make_plan
+from easyfirst import report
+from easyfirst.data.dataset import Dataset
 from easyfirst.runs import run_name
+from easyfirst.study import table_specs
+from easyfirst.study.plans import FLOOR_ROW, Request, make_plan
 
 
 def memorised(scenes, captions, **options):
@@ -88,9 +89,9 @@ def test_every_bundled_table_of_text_scores_has_it_on_real_data(demo_data):
     dataset = Dataset(demo_data / "images")
     dataset.demo = False
     without = []
-    for name in tables.bundled():
+    for name in table_specs.bundled():
         request = Request({"data": str(dataset.folder), "norms": str(demo_data / "norms.txt")})
-        plan = make_plan(tables.load(name), request, Path("results"), lambda _: dataset)
+        plan = make_plan(table_specs.load(name), request, Path("results"), lambda _: dataset)
         floors = [line for line in plan.stored["lines"] if line["row"] == FLOOR_ROW]
         assert all(plan.configs[line["runs"][0][0]].model == "nearest" for line in floors)
         without += [] if floors else [name]

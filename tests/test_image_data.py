@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from conftest import counted, dump, records
 
+from easyfirst.data.text import tokenise
+from easyfirst.data.writer import Item, Source, write_dataset
 from easyfirst.errors import UserError
-from easyfirst.text import tokenise
-from easyfirst.writer import Item, Source, write_dataset
 
 NAMES = [f"{n}_x.jpg" for n in range(8)]
 CAPTIONS = {name: [f"A dog , number {n} .", 'It says "café"'] for n, name in enumerate(NAMES)}

@@ -10,10 +10,11 @@ import torch
 from conftest import counted, records, run
 
 import train
-from easyfirst import media
 from easyfirst.config import load_config
+from easyfirst.data.media import decoding
+from easyfirst.data.media.weights import weights_file
+from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.errors import UserError
-from easyfirst.readers.subtitles import read_subtitles
 
 Image, av, safetensors = (pytest.importorskip(name) for name in ("PIL.Image", "av", "safetensors.torch"))
 COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250)}
@@ -75,21 +76,21 @@ def test_any_colour_mode_reads_as_rgb(tmp_path, mode, suffix):
         else Image.new("RGB", (8, 8), (102,) * 3)
     )
     image.convert(mode).save(tmp_path / f"x.{suffix}")
-    assert media.read_image(tmp_path / f"x.{suffix}").getpixel((3, 3)) == pytest.approx((102,) * 3, abs=2)
+    assert decoding.read_image(tmp_path / f"x.{suffix}").getpixel((3, 3)) == pytest.approx((102,) * 3, abs=2)
 
 
 def test_exif_rotation_is_applied(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # shown turned a quarter clockwise
     red_on_the_left().save("x.jpg", exif=exif)
-    image = media.read_image(tmp_path / "x.jpg")
+    image = decoding.read_image(tmp_path / "x.jpg")
     assert image.size == (32, 48) and colour_at(image, (28, 4)) == "red"
 
 
 def test_broken_files_are_named(tmp_path):
     Image.effect_noise((64, 64), 50).save("whole.jpg")
     write_video("whole.mp4", [(100 * n, plain("red")) for n in range(30)])
-    for name, read in (("jpg", media.read_image), ("mp4", lambda path: list(media.read_frames(path, 1)))):
+    for name, read in (("jpg", decoding.read_image), ("mp4", lambda path: list(decoding.read_frames(path, 1)))):
         content = (tmp_path / f"whole.{name}").read_bytes()
         for broken in (content[: len(content) // 2], b"not a picture", b""):
             (tmp_path / f"broken.{name}").write_bytes(broken)
@@ -104,7 +105,7 @@ def test_frames_follow_timestamps_at_a_variable_rate(tmp_path):
         (3900, plain("blue")),
     ]
     write_video("x.mp4", frames)
-    assert [colour_at(frame) for frame in media.read_frames(tmp_path / "x.mp4", 1)][:4] == [
+    assert [colour_at(frame) for frame in decoding.read_frames(tmp_path / "x.mp4", 1)][:4] == [
         "red",
         "green",
         "green",
@@ -114,13 +115,13 @@ def test_frames_follow_timestamps_at_a_variable_rate(tmp_path):
 
 def test_a_rotated_video_comes_out_upright(tmp_path):
     write_video("x.mp4", [(100 * n, red_on_the_left()) for n in range(10)], rotation=-90)  # a quarter clockwise
-    [frame] = media.read_frames(tmp_path / "x.mp4", 1)
+    [frame] = decoding.read_frames(tmp_path / "x.mp4", 1)
     assert frame.size == (32, 48) and colour_at(frame, (28, 4)) == "red"
 
 
 def test_resnet50_features_match_the_reference(shared, tmp_path, prepare):
     try:
-        media.weights_file("timm/resnet50.a1_in1k")
+        weights_file("timm/resnet50.a1_in1k")
     except UserError as error:
         pytest.skip(str(error))
     files = sorted((shared / "data/flickr8k/images").iterdir())[::10]

@@ -79,7 +79,7 @@ def test_cached_decoding_equals_whole_forward_passes(name, device):
         model.output.bias.data *= 0.1
     bias, seen = (model.output if name == "vanilla" else model.head.out).bias.data, set()
     bias[:EOS], bias[UNK] = -50, 50
-    while not seen or min(seen) > 0:  # from captions that never end to some that end at once
+    for _ in range(1000):  # from captions that never end to some that end at once
         captions = model.generate(scenes)
         tokens = torch.tensor([(caption + [EOS] + [0] * 21)[:21] for caption in captions])
         lengths = (tokens > 0).sum(1)
@@ -87,6 +87,9 @@ def test_cached_decoding_equals_whole_forward_passes(name, device):
         assert model.choose(logits.detach()).tolist() == tokens[tokens > 0].tolist()
         seen |= {len(caption) for caption in captions}
         bias[EOS] += 0.02 if name == "vanilla" else 0.3
+        if 0 in seen:
+            break
+    assert 0 in seen
     assert len(seen) > 2
 
 
@@ -102,7 +105,7 @@ def test_whether_the_gradient_crosses_events(name, crosses):
 def test_vanillas_one_padding_row_stands_for_all_of_them():
     model, (scenes, _, _) = make("vanilla"), collate(random_videos())
     real = within(scenes["rows"], model.rows)[..., None]
-    x = model._positioned(baselines._padded(model.video_in(scenes["features"]), real[..., 0])) * real
+    x = model._positioned(baselines.parts.padded(model.video_in(scenes["features"]), real[..., 0])) * real
     for layer in model.encoder:
         x = layer(x, torch.ones(1, 1, model.rows, dtype=torch.bool), baselines.Cache()) * real
     torch.testing.assert_close(model.encode(scenes), x.sum(1) / real.sum(1))

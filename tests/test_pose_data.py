@@ -7,9 +7,9 @@ from conftest import counted, needs_spacy, records
 
 import train
 from easyfirst.config import load_config
+from easyfirst.data.readers.poses import read_poses
+from easyfirst.data.readers.subtitles import read_subtitles, seconds
 from easyfirst.errors import UserError
-from easyfirst.readers.poses import read_poses
-from easyfirst.readers.subtitles import read_subtitles, seconds
 
 ROLLING = """WEBVTT
 Kind: captions

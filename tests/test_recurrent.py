@@ -7,7 +7,7 @@ import torch
 from conftest import DEVICES
 from torch.nn.utils.rnn import pack_sequence
 
-from easyfirst.retrieval import Mixture, best_lambda, ranks
+from easyfirst.scoring.retrieval import Mixture, best_lambda, ranks
 from models import GRUCaptioner, LSTMCaptioner, TextModel, within
 
 
@@ -153,3 +153,66 @@ def test_mixture_equals_scikit_learns():
     theirs = mixture.GaussianMixture(3, covariance_type="diag", tol=1e-10, max_iter=1000, random_state=0).fit(x)
     ours = Mixture.fit(x, 3, steps=1000, tolerance=1e-10)
     np.testing.assert_allclose(ours.log_density(x), theirs.score_samples(x), atol=1e-3)
+
+
+def gradients_of(model, scenes, tokens, lengths, keep=None):
+    loss = model(scenes, tokens, lengths, keep)[0].sum()
+    return loss, torch.autograd.grad(loss, list(model.parameters()))
+
+
+@pytest.mark.parametrize("kind", [LSTMCaptioner, GRUCaptioner])
+def test_the_speed_ups_equal_the_plain_form(kind):
+    fast, slow = sharpened(kind(9, 6, 8)).double(), kind(9, 6, 8, plain=True).double().eval()
+    slow.load_state_dict(fast.state_dict())
+    scenes = {"features": torch.randn(12, 6).double(), "rows": torch.ones(12, dtype=torch.long)}
+    tokens, lengths = sentences(12, 4)
+    keep = within(lengths, 6) & (torch.rand(12, 6) < 0.5)
+    torch.testing.assert_close(*(gradients_of(model, scenes, tokens, lengths, keep) for model in (fast, slow)))
+    assert fast.generate(scenes, 3) == slow.generate(scenes, 3)
+    torch.testing.assert_close(*(model.score_pairs(model.encode(scenes), tokens, lengths) for model in (fast, slow)))
+
+
+def coupled_cell(gates, cell):
+    input_gate, _, output_gate, first, second = gates.chunk(5, dim=1)
+    cell = (1 - input_gate.sigmoid()) * cell + input_gate.sigmoid() * first.tanh() * second
+    return output_gate.sigmoid() * cell, cell
+
+
+@pytest.mark.parametrize("edit", ["cell", "map", "padding"])
+def test_an_edited_lstm_trains_on_its_own_gradient_and_decodes_with_the_edit(monkeypatch, edit):
+    model, scenes = LSTMCaptioner(7, 3, 4, dropout=0).double(), {"features": torch.randn(5, 3).double()}
+    tokens, lengths = sentences(5, 7)
+    before = model.score(scenes, tokens, lengths)
+    if edit == "cell":
+        monkeypatch.setattr("models.maxout_cell", coupled_cell)
+    elif edit == "map":
+        model.recurrent_map = torch.nn.Sequential(model.recurrent_map, torch.nn.Tanh())
+    else:
+        model.embedding = torch.nn.Embedding(7, 4, padding_idx=0).double()
+    after = model.score(scenes, tokens, lengths)
+    assert not torch.allclose(before, after)
+    torch.testing.assert_close(model.score_pairs(model.encode(scenes), tokens, lengths).diagonal(), after.sum(1))
+
+    def loss():
+        return model.predict(scenes, tokens, lengths, within(lengths, 6))[0].square().sum()
+
+    for weight, gradient in zip(model.parameters(), torch.autograd.grad(loss(), list(model.parameters())), strict=True):
+        direction = torch.randn_like(weight)
+        if edit == "padding" and weight is model.embedding.weight:
+            assert not gradient[0].any()
+            direction[0] = 0
+        weight.data += 1e-6 * direction
+        above = loss()
+        weight.data -= 2e-6 * direction
+        slope = (above - loss()) / 2e-6
+        weight.data += 1e-6 * direction
+        assert slope.item() == pytest.approx((gradient * direction).sum().item(), abs=1e-6)
+
+
+def test_gradients_add_up_over_two_backward_passes():
+    model, scenes = LSTMCaptioner(7, 3, 4, dropout=0), {"features": torch.randn(5, 3)}
+    loss = model(scenes, *sentences(5, 7))[0].sum()
+    loss.backward(retain_graph=True)
+    once = [weight.grad.clone() for weight in model.parameters()]
+    loss.backward()
+    torch.testing.assert_close([weight.grad / 2 for weight in model.parameters()], once)

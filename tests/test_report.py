@@ -8,11 +8,12 @@ import pytest
 import yaml
 from conftest import dump
 
-from easyfirst import report, tables
-from easyfirst.dataset import Dataset
+from easyfirst import report
+from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
-from easyfirst.plans import Request, make_plan
 from easyfirst.report.page import mark_repeats
+from easyfirst.study import table_specs
+from easyfirst.study.plans import Request, make_plan
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "50% & _x_", r"\input{x} $^~#", "[a] 猫 é", "$\\frac{$"]
 FOLDER = Path("results")
@@ -131,7 +132,7 @@ def test_the_papers_values_appear_only_beside_the_papers_data(demo_data, source)
         return dataset
 
     request = Request({"data": demo_data / "images", "norms": "absent"}, demo=True)
-    plan = make_plan(tables.load("concreteness_7"), request, FOLDER, opened)
+    plan = make_plan(table_specs.load("concreteness_7"), request, FOLDER, opened)
     vanilla, norms, *_ = plan.stored["lines"]
     assert vanilla["paper"] == (
         {"bleu1": 71.36, "bleu4": 28.04, "cider": 90.2, "rouge_l": 51.87} if source == "coco" else {}
@@ -154,15 +155,15 @@ def test_the_papers_values_appear_only_beside_the_papers_data(demo_data, source)
 def test_a_mistake_in_a_table_is_named(tmp_path, change, message):
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump({"base": "flickr8k_quick"} | change))
     with pytest.raises(UserError, match=f"mine.yaml.*{message}"):
-        tables.load("mine.yaml")
+        table_specs.load("mine.yaml")
 
 
 def test_an_inherited_row_keeps_its_quoted_values_by_size_and_metric(tmp_path):
     (tmp_path / "mine.yaml").write_text("base: concreteness_6\nsizes: [32000]\nmetrics: [cider]")
-    assert tables.load("mine.yaml")["rows"][0]["paper"][32000]["cider"] == 82.49
+    assert table_specs.load("mine.yaml")["rows"][0]["paper"][32000]["cider"] == 82.49
 
 
 def test_a_row_with_its_own_dataset_keeps_it():
-    spec = tables.load("clearvid_2")
+    spec = table_specs.load("clearvid_2")
     found = {row["name"]: Request({"data": "mine"}).configs(spec, row, {})[0].data for row in spec["rows"]}
     assert (found["MART"], found["MART on COOT"]) == ("mine", "data/activitynet_coot")

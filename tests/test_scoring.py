@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from conftest import dump, needs_java, needs_spacy, run
 
-from easyfirst import java, language, metrics
+from easyfirst.data import language
+from easyfirst.data.readers.predictions import read_predictions, read_references
 from easyfirst.errors import UserError
-from easyfirst.readers.predictions import read_predictions, read_references
-from easyfirst.scoring import METRICS, Scorer
-from easyfirst.statistics import bleu
-from easyfirst.validation import Validator
+from easyfirst.scoring import METRICS, Scorer, java
+from easyfirst.scoring.predictions import score, score_files
+from easyfirst.scoring.validation import Validator
+from easyfirst.study.statistics import bleu
 
 pytest.importorskip("pycocoevalcap")
 REFERENCES = [["a dog runs on the beach", "the dog is running"], ["two men play chess"], ["a red car in a street"]]
@@ -44,7 +45,7 @@ def test_paragraph_scores_match_both_evaluators(shared, scorer, name, unpredicte
     golden = json.loads((shared / "golden/paragraphs/scores.json").read_text())[name]
     predictions, _ = read_predictions(shared / "golden/paragraphs" / name)
     references = read_references([shared / path for path in golden["references"]])
-    scores, facts = metrics.score(predictions, references, ("mart", "vltint"), scorer)
+    scores, facts = score(predictions, references, ("mart", "vltint"), scorer)
     expected = {
         f"{metric}_{protocol}": value for protocol in ("mart", "vltint") for metric, value in golden[protocol].items()
     }
@@ -119,12 +120,10 @@ def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
     predictions = dump(
         tmp_path / "p.json", [{"image_id": f"{i:04d}", "caption": t} for i, t in enumerate([*PREDICTIONS, "x"])]
     )
-    found = metrics.score_files(predictions, [references], "vltint")
+    found = score_files(predictions, [references], "vltint")
     assert (found["rouge_l"], found["predictions_without_reference"]) == (100, 1)
     references = dump(tmp_path / "r.json", {"v_a": "one two", "v_b": {"sentences": ["three", "four"]}})
-    found = metrics.score_files(
-        dump(tmp_path / "p.json", {"results": {"b": [{"sentence": "three four"}]}}), [references], None
-    )
+    found = score_files(dump(tmp_path / "p.json", {"results": {"b": [{"sentence": "three four"}]}}), [references], None)
     assert (found["rouge_l"], found["references_without_prediction"], found["div2"]) == (50, 1, 50)
 
 
@@ -139,7 +138,7 @@ def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
 )
 def test_bad_predictions_are_named(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
-        metrics.score_files(dump(tmp_path / "p.json", content), [dump(tmp_path / "r.json", {"1": "a"})], None)
+        score_files(dump(tmp_path / "p.json", content), [dump(tmp_path / "r.json", {"1": "a"})], None)
 
 
 @needs_spacy

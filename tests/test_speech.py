@@ -11,7 +11,7 @@ from conftest import counted, dump, records, run
 import train
 from baselines.speech import SpeechVLTinT
 from easyfirst.config import load_config
-from easyfirst.dataset import Dataset
+from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from models import EOS, UNK, VLTinT, within
 
@@ -133,7 +133,20 @@ def speech_batch():
 
 
 def small_model(**options):
-    model = SpeechVLTinT(16, 12, feature_width=4, width=8, heads=2, word_width=8, dropout=0, **options)
+    model = SpeechVLTinT(
+        16,
+        12,
+        feature_width=4,
+        people_width=0,
+        scene_words=False,
+        sentence_width=0,
+        layers=1,
+        width=8,
+        heads=2,
+        word_width=8,
+        dropout=0,
+        **options,
+    )
     for weight in model.parameters():
         weight.data.normal_(0, 0.5)
     return model

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from easyfirst.results import regression
-from easyfirst.statistics import Effect, holm, replicates, t_critical, t_tail, verdict
+from easyfirst.study.statistics import Effect, holm, replicates, t_critical, t_tail, verdict
+from easyfirst.study.verdicts import regression
 
 # Deviations of a seed's effect, of an item's response to a row, and of one seed on one item.
 WORLDS = {"seeds": (1, 0, 0), "items": (0.2, 10, 3), "noise": (0, 0, 10), "mixed": (1, 5, 10)}

@@ -9,17 +9,20 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 import yaml
-from conftest import command, needs_java, run
+from conftest import ROOT, command, needs_java, run
 
-from easyfirst import report, tables
+from easyfirst import report
 from easyfirst.config import Config, load_config
-from easyfirst.pool import Job, run_jobs
+from easyfirst.files import locked
 from easyfirst.runs import Run, load_checkpoint
+from easyfirst.study import table_specs
+from easyfirst.study.workers import Job, run_jobs
 
 ROWS = [{"name": "Plain"}, {"name": "Student", "use": "word_soft_loss"}, {"name": "Ramps", "use": ["noise", "dropout"]}]
 
@@ -131,28 +134,37 @@ def test_tables_rebuild_from_stored_scores_alone_and_a_sweep_can_reuse_them(unbr
     )
 
 
+def logged(folder=Path()):
+    """The lines that a sweep's runs have logged, which measures its progress without a clock."""
+    return sum(log.read_text().count("\n") for log in folder.glob("runs/*/*/log.jsonl"))
+
+
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the sweep's workers through /proc")
 def test_a_sweep_killed_at_random_moments_ends_the_same(unbroken, no_java):
-    """Each kill comes a random time after new work appears on disk. EASYFIRST_KILLS sets how many there are."""
-    (arguments, folder), pick = unbroken, random.Random(0)
-    for _ in range(int(os.environ.get("EASYFIRST_KILLS", 3))):
-        if len(list(Path().glob("runs/*/*/measures_test.json"))) == 6:  # all done: check, and start over
-            run("sweep.py", *arguments)
-            assert csvs() == csvs(folder)
-            shutil.rmtree("runs"), shutil.rmtree("results")
-        started = time.time()
+    """Each kill comes when the logs reach a random length. EASYFIRST_KILLS sets how many there are, up to 20."""
+    arguments, folder = unbroken
+    pick = random.Random(0)
+    moments = sorted(pick.sample(range(4, logged(folder) // 2), int(os.environ.get("EASYFIRST_KILLS", 3))))
+    interrupted = 0
+    for n, moment in enumerate(moments):
         with subprocess.Popen(
             command("sweep.py", *arguments), start_new_session=True, stderr=subprocess.DEVNULL
         ) as sweep:
-            wait_until(lambda: any(f.stat().st_mtime > started for f in Path().glob("runs/*/*/config.yaml")))  # noqa: B023
-            time.sleep(pick.uniform(0, 4))
+            goal = max(moment, logged() + 1)
+            wait_until(lambda: logged() >= goal or sweep.poll() is not None)  # noqa: B023
             workers = descendants(sweep.pid)
-            os.killpg(
-                sweep.pid, signal.SIGKILL
-            ) if pick.random() < 0.7 else sweep.kill()  # all at once, or the parent alone
+            if n % 2:
+                sweep.kill()  # the parent alone
+            elif sweep.poll() is None:
+                os.killpg(sweep.pid, signal.SIGKILL)
         wait_until(lambda: all(map(ended, workers)))  # noqa: B023
+        runs = map(Run, Path().glob("runs/*/*"))
+        interrupted += any(each.last.exists() and not each.trained.exists() for each in runs)
+    assert interrupted, "no kill fell inside a run, so nothing was resumed"
     run("sweep.py", *arguments)
     assert csvs() == csvs(folder)
+    for log in folder.glob("runs/*/*/log.jsonl"):
+        assert log.relative_to(folder).read_text() == log.read_text()
 
 
 def test_writes_that_fail_midway_fail_their_runs_and_resume_to_the_same_tables(unbroken, no_java):
@@ -166,13 +178,30 @@ def test_writes_that_fail_midway_fail_their_runs_and_resume_to_the_same_tables(u
     assert csvs() == csvs(folder)
 
 
-def test_two_sweeps_share_the_runs(unbroken, no_java):
+def test_a_sweep_leaves_a_locked_run_alone_and_takes_it_up_when_it_is_free(unbroken, no_java):
+    """The test holds one run's lock, as another sweep would."""
+    arguments, folder = unbroken
+    names = [Run(path.relative_to(folder)) for path in sorted(folder.glob("runs/*/*-seed*"))]
+    held = next(each for each in names if "loss" in each.folder.name)  # a student, on which no run waits
+    with locked(held.lock):
+        sweep = subprocess.Popen(command("sweep.py", *arguments), stderr=subprocess.DEVNULL)
+        wait_until(lambda: all(each.trained.exists() for each in names if each is not held))
+        assert sweep.poll() is None
+        assert list(held.folder.iterdir()) == [held.lock]
+    assert sweep.wait() == 0
+    assert csvs() == csvs(folder)
+
+
+def test_two_sweeps_train_each_run_once(unbroken, no_java):
     arguments, folder = unbroken
     sweeps = [
         subprocess.Popen(command("sweep.py", *arguments, "--jobs=1"), stderr=subprocess.DEVNULL) for _ in range(2)
     ]
-    assert [sweep.wait() for sweep in sweeps] == [0, 0] and csvs() == csvs(folder)
-    for log in folder.glob("runs/*/*/log.jsonl"):  # two trainers at once would both append
+    assert [sweep.wait() for sweep in sweeps] == [0, 0]
+    assert csvs() == csvs(folder)
+    logs = list(folder.glob("runs/*/*/log.jsonl"))
+    assert len(logs) == 6
+    for log in logs:  # two trainers at once would both append
         assert log.relative_to(folder).read_text() == log.read_text()
 
 
@@ -197,11 +226,25 @@ def test_a_signal_saves_and_leaves_no_process_behind(stop, demo_data, tmp_path):
         finally:  # Ctrl-C reaches the whole group
             os.killpg(sweep.pid, stop) if stop == signal.SIGINT else sweep.terminate()
         assert "Traceback" not in sweep.stderr.read()
-    wait_until(lambda: all(map(ended, others)), 5)
+    wait_until(lambda: all(map(ended, others)))
     [slow] = in_training()
     assert sweep.returncode == 128 + stop and not slow.trained.exists()
-    assert slow.last.stat().st_mtime >= slow.log.stat().st_mtime
-    assert load_checkpoint(slow.last)["progress"]["step"] > 0  # no timed save was due
+    saved = load_checkpoint(slow.last)["progress"]  # no timed save was due
+    assert saved["log"] == [json.loads(line) for line in slow.log.read_text().splitlines()]
+    assert saved["step"] >= saved["log"][-1]["step"] > 0
+
+
+@pytest.mark.skipif(sys.prefix != str(ROOT / ".venv"), reason="run_all.sh would first install a .venv")
+def test_run_all_falls_back_on_the_demo_and_says_what_real_data_it_needs():
+    arguments = ["--tables", "clearvid_9", "epochs=1", "width=16", "subset=16", "device=cpu"]
+    done = subprocess.run(["bash", ROOT / "run_all.sh", *arguments], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    rows = lines("clearvid_9.csv")
+    assert [row["row"] for row in rows] == [row["name"] for row in table_specs.load("clearvid_9")["rows"]]
+    assert all(row["data"] == "demo" and 0 <= float(row["rouge_l_mart"]) <= 100 for row in rows)
+    assert not [column for column in rows[0] if column.endswith("_paper")]
+    assert "Demo data" in Path("results/demo/report.html").read_text()
+    assert "--download youcook2" in done.stdout
 
 
 def _work(config):
@@ -225,12 +268,12 @@ def test_a_dead_worker_fails_only_its_run_and_its_students():
 
 def test_one_question_gets_its_controls():
     def rows(*chosen, config="flickr8k_vanilla"):
-        return [row["name"] for row in tables.comparison(config, load_config(config), "image", chosen)["rows"]]
+        return [row["name"] for row in table_specs.comparison(config, load_config(config), "image", chosen)["rows"]]
 
     assert rows() == ["vanilla", "concreteness", "concreteness, reversed", "concreteness, random order"]
     assert rows("noise+dropout") == ["vanilla", "noise+dropout", "noise+dropout, fixed noise"]
     assert rows(config="coco_norms")[1:3] == ["as configured", "as configured, reversed"]
-    _, tried, _, control = tables.comparison("own_images", Config(), "image", ["norms+root+dropout"])["rows"]
+    _, tried, _, control = table_specs.comparison("own_images", Config(), "image", ["norms+root+dropout"])["rows"]
     assert control["set"] == tried["set"] | {"difficulty": "random"}
 
 

@@ -1,22 +1,22 @@
 import json
 import signal
 import subprocess
-import time
+import sys
 from dataclasses import replace
 
 import pytest
 import torch
-from conftest import DEVICES, command, run
+from conftest import DEVICES, ROOT, run
 
 import experiment
 import train
 from curricula import Curriculum
 from easyfirst import cpu
-from easyfirst.batches import Features, prefetched
-from easyfirst.dataset import Dataset
+from easyfirst.data.batches import Features, prefetched
+from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.runs import Run, load_checkpoint, run_name
-from easyfirst.tables import presets
+from easyfirst.study.table_specs import presets
 from models import RecurrentCaptioner
 from train import Trainer, learning_rate
 
@@ -177,6 +177,23 @@ def test_patience_can_count_from_the_ramps_peak(small, monkeypatch):
     assert json.loads(done.trained.read_text())["step"] == (6 + 2) * 4
 
 
+SIGNAL_AT_STEP = """
+import signal, sys
+sys.path.insert(0, sys.argv.pop(1))
+import train
+
+number, update = int(sys.argv.pop(1)), train.Trainer.update
+
+def update_then_signal(self, step, batch):
+    if step == 21:
+        signal.raise_signal(number)
+    return update(self, step, batch)
+
+train.Trainer.update = update_then_signal
+train.run_command(train.main)
+"""
+
+
 @pytest.mark.parametrize(("dataset", "stop"), [("images", signal.SIGKILL), ("activitynet", signal.SIGTERM)])
 def test_a_stopped_run_resumes_to_the_same_weights(dataset, stop, small):
     config = small(dataset, difficulty="concreteness", noise="ramp", dropout_ramp=True, epochs=40, threads=1)
@@ -188,12 +205,11 @@ def test_a_stopped_run_resumes_to_the_same_weights(dataset, stop, small):
         f"checkpoint_seconds={0 if stop == signal.SIGKILL else 999}",
     ]
     broken = Run("broken")
-    with subprocess.Popen(command("train.py", *arguments), stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and (not broken.log.exists() or broken.log.read_text().count("\n") < 20):
-            time.sleep(0.005)
-        process.send_signal(stop)
-    assert process.returncode in (-stop, 128 + stop)
-    assert 0 < load_checkpoint(broken.last)["progress"]["step"] < load_checkpoint(unbroken.last)["progress"]["step"]
+    done = subprocess.run([sys.executable, "-c", SIGNAL_AT_STEP, ROOT, str(int(stop)), *arguments], capture_output=True)
+    assert done.returncode == (-stop if stop == signal.SIGKILL else 128 + stop), done.stderr
+    per_epoch = config.steps_per_epoch(config.subset)
+    saved = 21 // per_epoch * per_epoch if stop == signal.SIGKILL else 22  # the last timed save, or that very step
+    assert load_checkpoint(broken.last)["progress"]["step"] == saved
     train.train(replace(config, out="broken"), quiet=True)
     for name in ("last", "best"):
         assert same_weights(*(load_checkpoint(getattr(r, name))["weights"] for r in (broken, unbroken)))

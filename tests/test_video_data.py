@@ -6,10 +6,10 @@ import pytest
 import torch
 from conftest import counted, dump
 
-from easyfirst.batches import Examples, Features
 from easyfirst.config import load_config
+from easyfirst.data.batches import Examples, Features
+from easyfirst.data.text import Vocabulary
 from easyfirst.errors import UserError
-from easyfirst.text import Vocabulary
 from models import VLTinT
 from train import Trainer
 

@@ -5,7 +5,7 @@ import torch
 from conftest import DEVICES
 from torch.nn.utils.rnn import pad_sequence
 
-from models import EOS, Average, Dropout, VLTinT
+from models import EOS, Average, VLTinT
 
 SIZES = {"feature_width": 16, "people_width": 16, "width": 24, "layers": 2, "heads": 3, "word_width": 12}
 
@@ -133,12 +133,19 @@ def test_mish_replaces_every_relu_and_gelu():
     assert torch.nn.Mish in kinds and not kinds & {torch.nn.ReLU, torch.nn.GELU}
 
 
-@pytest.mark.parametrize("rate", [0.0, 0.1, 0.25, 0.9])
-def test_dropout_drops_its_rate_and_keeps_the_mean(rate):
-    layer, x = Dropout(rate), torch.ones(401, 499)
-    for y in layer(x).flatten()[3:].view(-1, 4).T:  # each 16 bits of a draw
-        assert (y == 0).float().mean() == pytest.approx(rate, abs=0.01) and y.mean() == pytest.approx(1, abs=0.05)
-    assert torch.equal(layer.eval()(x), x)
+@pytest.mark.parametrize("options", [{}, {"hard_selection": True}, {"memory_events": 2}])
+def test_the_speed_ups_equal_the_plain_form(options):
+    fast, slow = small_vltint(**options), small_vltint(plain=True, **options)
+    slow.load_state_dict(fast.state_dict())
+    scenes, tokens, lengths = collate(random_videos())
+    keep = (tokens > 0) & (torch.rand(tokens.shape) < 0.5)
+    results = []
+    for model in (fast, slow):
+        losses, vl = model(scenes, tokens, lengths, keep)
+        gradients = torch.autograd.grad(losses.sum() + vl, list(model.parameters()))
+        results.append((losses, vl, gradients, model.encode(scenes)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+    assert fast.generate(scenes) == slow.generate(scenes)
 
 
 def test_average_follows_its_decay():

@@ -1,4 +1,4 @@
-"""Everything that is written from a results folder's stored scores: CSV, LaTeX, figures and one HTML page."""
+"""Stage 5: a results folder's verdicts become CSV, LaTeX, figures and one HTML page."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 from easyfirst.errors import UserError, say
 from easyfirst.files import locked, write_text
 from easyfirst.report import figures, formats, page
-from easyfirst.results import load_tables
+from easyfirst.study.verdicts import load_tables
 
 
 def build(folder: Path) -> Path:

@@ -6,23 +6,28 @@ import io
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from easyfirst.errors import need
 from easyfirst.files import replacing
 from easyfirst.report.formats import label
-from easyfirst.results import Line, Table
+from easyfirst.study.verdicts import Line, Table
 
 _STYLE = {
-    "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9,
-    "legend.frameon": False, "svg.hashsalt": "easyfirst",
-}  # fmt: skip
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.hashsalt": "easyfirst",
+}
 
 
-def _series(table: Table, line: Line, name: str) -> list[list[list[float]]]:
-    return [found for seed in line.runs for run in seed if (found := table.records[run].get(name))]
+def _series(table: Table, line: Line, name: Literal["curve", "ramps"]) -> list[list[list[float]]]:
+    records = [table.records[run] for seed in line.runs for run in seed]
+    return [record[name] for record in records if record.get(name)]
 
 
 def _look(table: Table, line: Line) -> dict[str, Any]:
@@ -40,7 +45,8 @@ def _curves(figure: Any, table: Table) -> bool:
     """Greedy validation BLEU against steps, at the table's first size: the mean over seeds, as far as all go."""
     for column, (axes, metric) in enumerate(zip(figure.subplots(1, 2), ("bleu1", "bleu4"), strict=True), 1):
         for line in table.measured:
-            if line.size == table.measured[0].size and (curves := _series(table, line, "curve")):
+            curves = _series(table, line, "curve")
+            if curves and line.size == table.measured[0].size:
                 mean = np.mean([curve[: min(map(len, curves))] for curve in curves], 0)
                 axes.plot(mean[:, 0], mean[:, column], linewidth=1.2, **_look(table, line))
         axes.set(xlabel="steps", ylabel=f"validation {label(metric)}")
@@ -48,9 +54,11 @@ def _curves(figure: Any, table: Table) -> bool:
 
 
 def _sizes(figure: Any, table: Table) -> bool:
-    axes, metric = figure.subplots(), table.plan["metrics"][0]
+    axes = figure.subplots()
+    metric = table.plan["metrics"][0]
     for row in dict.fromkeys(line.row for line in table.measured):
-        if lines := [line for line in table.measured if line.row == row and line.size and line.cells[metric].seeds]:
+        lines = [line for line in table.measured if line.row == row and line.size and line.cells[metric].seeds]
+        if lines:
             points = [(line.size, line.cells[metric].mean, line.cells[metric].deviation or 0) for line in lines]
             axes.errorbar(*zip(*points, strict=True), marker="o", markersize=3, capsize=2, **_look(table, lines[0]))
     sizes = sorted({line.size for line in table.measured if line.size})
@@ -61,12 +69,15 @@ def _sizes(figure: Any, table: Table) -> bool:
 
 
 def _effects(figure: Any, table: Table) -> bool:
-    axes, names = figure.subplots(), list[str]()
+    axes = figure.subplots()
+    names = list[str]()
     for line in table.lines:
-        if comparison := table.difference(line):
+        comparison = table.difference(line)
+        if comparison:
             colour = "#1b6ca8" if comparison.p_holm < 0.05 else "#888888"
             axes.plot([comparison.effect.mean], [len(names)], "o", color=colour)
-            if interval := comparison.effect.interval:
+            interval = comparison.effect.interval
+            if interval:
                 axes.plot(interval, [len(names)] * 2, color=colour)
             names.append(f"{line.row}{f', {line.size:,}' if line.size else ''} (n = {comparison.effect.n})")
     axes.axvline(0, color="black", linewidth=0.8)
@@ -83,7 +94,8 @@ def _effects(figure: Any, table: Table) -> bool:
 
 def _ramps(figure: Any, table: Table) -> bool:
     """The noise and dropout that the last row's first run logged."""
-    if not (found := _series(table, table.trained[-1], "ramps")):
+    found = _series(table, table.trained[-1], "ramps")
+    if not found:
         return False
     epochs, noise, dropout = np.array(found[0], float).T
     for axes, values, name in zip(
@@ -113,7 +125,8 @@ def draw(table: Table, folder: Path) -> list[tuple[str, bytes]]:
                 continue
             figure.suptitle(f"{title} ({table.plan['data']} data)", fontsize=10)
             for kind, undated in (("pdf", {"CreationDate": None}), ("svg", {"Date": None})):
-                figure.savefig(content := io.BytesIO(), format=kind, metadata=undated)
+                content = io.BytesIO()
+                figure.savefig(content, format=kind, metadata=undated)
                 with replacing(folder / f"{table.name}_{name}.{kind}") as file:
                     file.write(content.getvalue())
         drawn.append((title, content.getvalue()))

@@ -9,19 +9,30 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from easyfirst.results import CLEARS, NOT_ABOVE, WITHIN_NOISE, Comparison, Line, Table, Verdict
+from easyfirst.runs.folder import Marked
+from easyfirst.study.verdicts import CLEARS, NOT_ABOVE, WITHIN_NOISE, Clearance, Comparison, Line, Table, Verdict
 
 _LABELS = {
-    "bleu1": "BLEU-1", "bleu4": "BLEU-4", "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "div2": "Div-2",
-    "re4": "RE-4", "hit20": "Hit@20", "r": "R", "saving": "saving %",
+    "bleu1": "BLEU-1",
+    "bleu4": "BLEU-4",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "div2": "Div-2",
+    "re4": "RE-4",
+    "hit20": "Hit@20",
+    "r": "R",
+    "saving": "saving %",
     "saving_without_intercepts": "saving %, slopes alone",
-    "early_bleu1": "early BLEU-1", "early_bleu4": "early BLEU-4", "opposites": "mean cosine",
-}  # fmt: skip
-Marked = list[tuple[str, float]]  # words, each with a weight
+    "early_bleu1": "early BLEU-1",
+    "early_bleu4": "early BLEU-4",
+    "opposites": "mean cosine",
+}
 
 
 def label(metric: str) -> str:
-    if match := re.fullmatch(r"(.*)_(mart|vltint)", metric):
+    match = re.fullmatch(r"(.*)_(mart|vltint)", metric)
+    if match:
         return f"{label(match[1])} ({match[2]})"
     return _LABELS.get(metric, metric.replace("_", " "))
 
@@ -89,46 +100,55 @@ class Grid:
     notes: list[str]
 
 
+def _score_text(line: Line, metric: str) -> str:
+    cell = line.cells[metric]
+    places = digits(metric)
+    parts = []
+    if cell.mean is not None:
+        parts.append(f"{cell.mean:z.{places}f}")
+    if cell.deviation is not None:
+        parts.append(f"± {cell.deviation:.{places}f}")
+    if metric in line.paper:
+        parts.append(f"({line.paper[metric]:.{places}f})")
+    return " ".join(parts)
+
+
+def _method(table: Table) -> list[str]:
+    sentences = [f"Mean ± deviation over n seeds, on the {table.plan['split']} split."]
+    seeds = {line.cells[table.metrics[0]].n for line in table.lines if line.row != table.floor_row}
+    if len(seeds - {0}) > 1:
+        sentences.append("A difference uses only the seeds that both rows have.")
+    if any(line.paper for line in table.lines):
+        sentences.append("Values in parentheses are quoted from the paper.")
+    return sentences
+
+
 def grid(table: Table) -> Grid:
     if table.plan["kind"] == "words":
         sentences = low_loss_words(table)
         notes = table.notes + ([] if sentences else ["The run behind this table has not finished on this machine."])
         return Grid(["No", "Sentence"], [[str(n), words] for n, words in enumerate(sentences, 1)], notes)
-    sized, on, footnotes, rows = any(line.size for line in table.lines), table.plan["compare_on"], list[str](), []
+    sized = any(line.size for line in table.lines)
+    on = table.plan["compare_on"]
+    header = ["", "Items"] if sized else [""]
+    header += [*map(label, table.metrics), "n", f"{label(on)} vs {table.plan['baseline']} [95%]", "p (Holm)"]
+    footnotes: list[str] = []
+    rows = []
     for line in table.lines:
         own = [note for note in (line.note, *_reasons(table, line)) if note]
         footnotes += [note for note in own if note not in footnotes]
         row: list[str | Marked] = [line.row + "".join(f" [{footnotes.index(note) + 1}]" for note in own)]
-        row += [f"{line.size:,}"] * sized if line.size else []
-        for metric in table.metrics:
-            cell, places = line.cells[metric], digits(metric)
-            text = "" if cell.mean is None else f"{cell.mean:z.{places}f}"
-            text += "" if cell.deviation is None else f" ± {cell.deviation:.{places}f}"
-            row.append(f"{text} ({line.paper[metric]:.{places}f})".strip() if metric in line.paper else text)
+        if line.size:
+            row.append(f"{line.size:,}")
+        row += [_score_text(line, metric) for metric in table.metrics]
         seeds = sorted({line.cells[metric].n for metric in table.metrics} - {0})
-        rows.append(
-            [*row, "/".join(map(str, seeds)), effect_text(table.difference(line), on), p_text(table.difference(line))]
-        )
-    method = f"Mean ± deviation over n seeds, on the {table.plan['split']} split."
-    if len({line.cells[table.metrics[0]].n for line in table.lines if line.row != table.floor_row} - {0}) > 1:
-        method += " A difference uses only the seeds that both rows have."
-    quoted = ["Values in parentheses are quoted from the paper."] * any(line.paper for line in table.lines)
-    return Grid(
-        [
-            "",
-            *["Items"] * sized,
-            *map(label, table.metrics),
-            "n",
-            f"{label(on)} vs {table.plan['baseline']} [95%]",
-            "p (Holm)",
-        ],
-        rows,
-        [
-            " ".join([*table.notes, method, *quoted]),
-            *(f"[{n}] {note}" for n, note in enumerate(footnotes, 1)),
-            *filter(None, [floor_statement(table)]),
-        ],
-    )
+        row += ["/".join(map(str, seeds)), effect_text(table.difference(line), on), p_text(table.difference(line))]
+        rows.append(row)
+    notes = [" ".join([*table.notes, *_method(table)])]
+    notes += [f"[{n}] {note}" for n, note in enumerate(footnotes, 1)]
+    if table.clearances:
+        notes.append(floor_statement(table))
+    return Grid(header, rows, notes)
 
 
 def _starred(words: Marked) -> str:
@@ -147,52 +167,65 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def _effect_cells(comparison: Comparison | None) -> list[float | None]:
-    if comparison is None:
-        return [None] * 4
-    return [comparison.effect.mean, *(comparison.effect.interval or (None, None)), comparison.p_holm]
+def _effect_columns(comparison: Comparison | None, name: str) -> dict[str, float | None]:
+    effect = comparison.effect if comparison else None
+    low, high = (effect and effect.interval) or (None, None)
+    return {
+        name: effect.mean if effect else None,
+        "low": low,
+        "high": high,
+        "p_holm": comparison.p_holm if comparison else None,
+    }
 
 
-def _floor_cells(table: Table, line: Line) -> list[object]:
-    found = table.clearance(line)
-    if found is None:
-        return [None] * 4
-    return [found.outcome, found.effect.mean, *(found.effect.interval or (None, None))]
+def _floor_columns(found: Clearance | None) -> dict[str, object]:
+    low, high = (found and found.effect.interval) or (None, None)
+    return {
+        "floor": found and found.outcome,
+        "floor_difference": found and found.effect.mean,
+        "floor_low": low,
+        "floor_high": high,
+    }
+
+
+def _line_columns(table: Table, line: Line) -> dict[str, object]:
+    columns: dict[str, object] = {"row": line.row}
+    if any(other.size for other in table.lines):
+        columns["items"] = line.size
+    for metric in table.metrics:
+        cell = line.cells[metric]
+        columns |= {metric: cell.mean, f"{metric}_sd": cell.deviation, f"{metric}_n": cell.n}
+        if any(other.paper for other in table.lines):
+            columns[f"{metric}_paper"] = line.paper.get(metric)
+    columns["compared_on"] = table.plan["compare_on"]
+    columns |= _effect_columns(table.difference(line), "difference")
+    note = " ".join(f"{text.rstrip('.')}." for text in (*_reasons(table, line), line.note, *table.notes) if text)
+    columns |= {"data": table.plan["data"], "split": table.plan["split"], "note": note}
+    if table.floor_row:
+        columns |= _floor_columns(table.clearance(line))
+    return columns
 
 
 def table_csv(table: Table) -> str:
-    data = table.plan["data"]
     if table.plan["kind"] == "words":
-        rows = [[n, _starred(words), data, " ".join(table.notes)] for n, words in enumerate(low_loss_words(table), 1)]
+        shared = [table.plan["data"], " ".join(table.notes)]
+        rows = [[n, _starred(words), *shared] for n, words in enumerate(low_loss_words(table), 1)]
         return _csv([["no", "sentence", "data", "note"], *rows])
-    sized, quoted = any(line.size for line in table.lines), any(line.paper for line in table.lines)
-    parts = ["", "_sd", "_n", *["_paper"] * quoted]
-    header = ["row", *["items"] * sized, *(metric + part for metric in table.metrics for part in parts)]
-    rows = [[*header, "compared_on", "difference", "low", "high", "p_holm", "data", "split", "note"]]
-    if table.floor_row:
-        rows[0] += ["floor", "floor_difference", "floor_low", "floor_high"]
-    for line in table.lines:
-        row: list[object] = [line.row, *[line.size] * sized]
-        for metric in table.metrics:
-            cell = line.cells[metric]
-            row += [cell.mean, cell.deviation, cell.n, line.paper.get(metric)][: len(parts)]
-        note = " ".join(f"{text.rstrip('.')}." for text in (*_reasons(table, line), line.note, *table.notes) if text)
-        rows.append(
-            [*row, table.plan["compare_on"], *_effect_cells(table.difference(line)), data, table.plan["split"], note]
-        )
-        if table.floor_row:
-            rows[-1] += _floor_cells(table, line)
-    return _csv(rows)
+    lines = [_line_columns(table, line) for line in table.lines]
+    return _csv([list(lines[0]), *(list(columns.values()) for columns in lines)] if lines else [])
 
 
 def claims_csv(verdicts: Sequence[Verdict], data: str) -> str:
-    parts = ("metric", "row", "against", "expect")
-    header = ["table", "claim", "verdict", *parts, "effect", "low", "high", "p_holm", "n", "advice", "data"]
-    return _csv([header] + [
-        [v.table, v.claim["claim"], v.outcome, *(v.claim[part] for part in parts), *_effect_cells(v.comparison),
-         v.comparison.effect.n if v.comparison else 0, v.advice, data]
-        for v in verdicts
-    ])  # fmt: skip
+    header = ["table", "claim", "verdict", "metric", "row", "against", "expect"]
+    rows: list[Sequence[object]] = [[*header, *_effect_columns(None, "effect"), "n", "advice", "data"]]
+    for verdict in verdicts:
+        claim = verdict.claim
+        row: list[object] = [verdict.table, claim["claim"], verdict.outcome]
+        row += [claim["metric"], claim["row"], claim["against"], claim["expect"]]
+        row += _effect_columns(verdict.comparison, "effect").values()
+        row += [verdict.comparison.effect.n if verdict.comparison else 0, verdict.advice, data]
+        rows.append(row)
+    return _csv(rows)
 
 
 def terminal(table: Table) -> str:
@@ -205,9 +238,18 @@ def terminal(table: Table) -> str:
 
 
 _TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}",
-}  # fmt: skip
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "-": "{-}",
+}
 
 
 def tex(text: str) -> str:
@@ -228,12 +270,19 @@ def latex(table: Table) -> str:
 
     laid = grid(table)
     columns = "l" + ("l" if table.plan["kind"] == "words" else "r" * (len(laid.header) - 1))
-    return "\n".join([
-        r"\begin{table}[htp]\centering\footnotesize", rf"\caption{{{tex(table.title)}}}",
-        rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{\begin{{tabular}}{{{columns}}}\toprule",
-        line(laid.header) + r" \midrule", *map(line, laid.rows), r"\bottomrule\end{tabular}}\par\smallskip\raggedright",
-        *(tex(note) + r"\par" for note in laid.notes), r"\end{table}", "",
-    ])  # fmt: skip
+    return "\n".join(
+        [
+            r"\begin{table}[htp]\centering\footnotesize",
+            rf"\caption{{{tex(table.title)}}}",
+            rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{\begin{{tabular}}{{{columns}}}\toprule",
+            line(laid.header) + r" \midrule",
+            *map(line, laid.rows),
+            r"\bottomrule\end{tabular}}\par\smallskip\raggedright",
+            *(tex(note) + r"\par" for note in laid.notes),
+            r"\end{table}",
+            "",
+        ]
+    )
 
 
 def latex_document(tables: Sequence[Table]) -> str:

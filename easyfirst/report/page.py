@@ -9,8 +9,8 @@ from html import escape
 from pathlib import Path
 
 from easyfirst.report.formats import Marked, effect_text, floor_statement, grid, label, p_text
-from easyfirst.results import CLEARS, Table, Verdict
-from easyfirst.validation import ngrams
+from easyfirst.scoring.validation import ngrams
+from easyfirst.study.verdicts import CLEARS, Table, Verdict
 
 _STYLE = Path(__file__).with_name("style.css").read_text()
 
@@ -28,10 +28,12 @@ def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[
     yield ". A verdict needs p &lt; 0.05 after Holm's correction within its table. Intervals are 95%, uncorrected, and "
     yield "cover both seed and test-set variation.</p>"
     for n, table in enumerate(tables):
-        if own := [verdict for verdict in verdicts if verdict.table == table.name]:
+        own = [verdict for verdict in verdicts if verdict.table == table.name]
+        if own:
             yield f'<h4><a href="#table{n}">{escape(table.title)}</a></h4><ul class="claims">'
             for v in own:
-                metric, p = v.claim["metric"], p_text(v.comparison)
+                metric = v.claim["metric"]
+                p = p_text(v.comparison)
                 facts = (
                     [f"{label(metric)} {effect_text(v.comparison, metric)}", f"n = {v.comparison.effect.n}"]
                     if v.comparison
@@ -63,7 +65,9 @@ def _shaded(words: Marked) -> str:
 
 def mark_repeats(paragraph: str) -> str:
     """Mark the words of each 4-gram that the paragraph has already used."""
-    words, seen, repeated = paragraph.split(), set(), set[int]()
+    words = paragraph.split()
+    seen = set()
+    repeated = set[int]()
     for i, gram in enumerate(ngrams([word.lower() for word in words], 4)):
         if gram in seen:
             repeated.update(range(i, i + 4))
@@ -74,7 +78,8 @@ def mark_repeats(paragraph: str) -> str:
 def _paragraphs(table: Table) -> Iterable[str]:
     lines = [*table.row(table.plan["baseline"])[:1], table.trained[-1]]
     first, last = (table.samples(line).get("paragraphs", {}) for line in (lines[0], lines[-1]))
-    if rows := [[mark_repeats(text) for text in (*first[video], last[video][1])] for video in first if video in last]:
+    rows = [[mark_repeats(text) for text in (*first[video], last[video][1])] for video in first if video in last]
+    if rows:
         yield "<h4>Paragraphs, with repeated 4-grams marked</h4>"
         yield _table(["Reference", lines[0].row, lines[-1].row], rows, "prose")
 
@@ -84,8 +89,10 @@ def _words(tables: Sequence[Table]) -> Iterable[str]:
     shown = set()
     for table in tables:
         for line in (line for line in reversed(table.measured) if line.runs and table.records[line.runs[0][0]]):
-            record, where = table.records[line.runs[0][0]], escape(f"{line.row}, in {table.title}")
-            settings, weights = record["settings"], table.samples(line).get("weights")
+            record = table.records[line.runs[0][0]]
+            where = escape(f"{line.row}, in {table.title}")
+            settings = record["settings"]
+            weights = table.samples(line).get("weights")
             kind = tuple(settings.get(key) for key in ("data", "difficulty", "selection", "reverse"))
             if kind in shown or not (weights or record["concreteness"]):
                 continue
@@ -112,7 +119,8 @@ def render(
         )
     parts += [*_verdicts(tables, verdicts), *_floors(tables), "<h2>Tables and figures</h2>"]
     for n, table in enumerate(tables):
-        laid, style = grid(table), "words" if table.plan["kind"] == "words" else "numbers"
+        laid = grid(table)
+        style = "words" if table.plan["kind"] == "words" else "numbers"
         rows = [[escape(cell) if isinstance(cell, str) else _bold(cell) for cell in row] for row in laid.rows]
         parts += [f'<h3 id="table{n}">{escape(table.title)}</h3>', _table(laid.header, rows, style)]
         parts += [f'<p class="note">{escape(note)}</p>' for note in (*laid.notes, *table.signatures)]
@@ -121,6 +129,7 @@ def render(
                 f'<p><img alt="{escape(title)}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></p>'
             )
         parts += _paragraphs(table) if "paragraphs" in table.plan["figures"] else ()
-    if words := list(_words(tables)):
+    words = list(_words(tables))
+    if words:
         parts += ["<h2>What the curricula found easy</h2>", *words]
     return "".join(parts) + "</html>\n"

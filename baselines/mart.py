@@ -1,0 +1,66 @@
+"""MART (Lei et al., 2020). On COOT's embeddings it is the same model with `video_slots=3`."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from baselines.event_by_event import Event, EventByEvent
+from baselines.parts import Cache, masked_mean, self_attend
+from models import (
+    Add,
+    Attention,
+    Dropout,
+    layer_norm,
+    send,
+)
+
+
+class MARTLayer(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float, mish: bool) -> None:
+        super().__init__()
+        self.attn, self.memory_attn, self.summary_attn = (Attention(width, heads, dropout) for _ in range(3))
+        self.attn_add = Add(width, dropout)
+        self.out_add = Add(width, dropout)
+        self.memory_out = nn.Linear(width, width)
+        self.inner = nn.Sequential(nn.Linear(width, width), nn.Mish() if mish else nn.GELU())
+        self.start_bias = nn.Parameter(torch.zeros(()))
+        self.start = nn.Sequential(nn.Linear(width, width), layer_norm(width), Dropout(dropout))
+        self.from_memory = nn.Linear(width, 2 * width, bias=False)
+        self.from_summary = nn.Linear(width, 2 * width)
+
+    def updated(self, cache: Cache, real: Tensor) -> Tensor:
+        """The memory after an event: a gated mix of the old one and a summary of the event."""
+        memory = cache["memory"]
+        inner = cache["inner"]
+        attn = self.summary_attn
+        summary = attn(attn.query(memory), attn.key(inner), attn.value(inner), real[:, None])
+        candidate, gate = (self.from_memory(memory) + self.from_summary(summary)).chunk(2, 2)
+        return (1 - gate.sigmoid()) * candidate.tanh() + gate.sigmoid() * memory
+
+    def forward(self, x: Tensor, visible: Tensor, cache: Cache) -> Tensor:
+        a = self.attn_add(self_attend(self.attn, x, cache, "first", visible), x)
+        inner = self.inner(a)
+        if "memory" not in cache:  # the first event's video slots
+            cache["memory"] = self.start(masked_mean(inner, visible[:, 0]) + self.start_bias)[:, None]
+        if "inner" not in cache:
+            cache["second keys"] = self.memory_attn.key(cache["memory"])
+            cache["second values"] = self.memory_attn.value(cache["memory"])
+        cache.extend("inner", inner)
+        y = self_attend(self.memory_attn, inner, cache, "second", F.pad(visible, (1, 0), value=True))
+        return self.out_add(self.memory_out(y), a)
+
+
+class MART(EventByEvent):
+    """Each layer carries one memory vector from event to event."""
+
+    def build(self, width: int, layers: int, heads: int, dropout: float, mish: bool) -> None:
+        self.layers = nn.ModuleList(MARTLayer(width, heads, dropout, mish) for _ in range(layers))
+
+    def run_layers(self, x: Tensor, visible: Tensor, event: Event) -> Tensor:
+        for depth, (layer, cache) in enumerate(zip(self.layers, event.caches, strict=True)):
+            if event.previous and not cache and isinstance(layer, MARTLayer):
+                cache["memory"] = layer.updated(event.previous.caches[depth], send(event.previous.real, x))[: len(x)]
+            x = layer(x, visible, cache)
+        return x

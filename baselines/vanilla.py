@@ -1,0 +1,130 @@
+"""The vanilla transformer (Zhou et al., 2018), which describes each event on its own."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from baselines.parts import Cache, feed_forward_network, padded, self_attend
+from models import (
+    BOS,
+    EOS,
+    Attention,
+    Dropout,
+    ParagraphCaptioner,
+    Scenes,
+    send,
+    sinusoids,
+    take,
+    within,
+)
+
+
+class Residual(nn.Module):
+    """The vanilla transformer's LN(x + D(y)), whose LN divides by the sample deviation plus 1e-6."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+        self.norm = nn.LayerNorm(width)  # for its gain and bias
+
+    def forward(self, y: Tensor, x: Tensor) -> Tensor:
+        x = x + self.dropout(y)
+        return self.norm.weight * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + 1e-6) + self.norm.bias
+
+
+class VanillaLayer(nn.Module):
+    """Self-attention, in the decoder also attention to the video, and a feed-forward network."""
+
+    def __init__(self, width: int, heads: int, dropout: float, mish: bool, decoder: bool) -> None:
+        super().__init__()
+        self.attn = nn.ModuleList(Attention(width, heads, dropout, bias=False) for _ in range(1 + decoder))
+        self.out = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in self.attn)
+        self.residual = nn.ModuleList(Residual(width, dropout) for _ in range(2 + decoder))
+        self.feed_forward = feed_forward_network(width, mish, nn.Identity())
+        self.scale = width**-0.5
+
+    def forward(self, x: Tensor, mask: Tensor, cache: Cache) -> Tensor:
+        own, *others = (attn for attn in self.attn if isinstance(attn, Attention))
+        x = self.residual[0](self.out[0](self_attend(own, x, cache, "own", mask, self.scale)), x)
+        for attn in others:
+            if "keys" not in cache:
+                cache["keys"] = attn.key(cache["video"])
+                cache["values"] = attn.value(cache["video"])
+            y = attn(attn.query(x), cache["keys"], cache["values"], cache["video mask"], self.scale)
+            x = self.residual[1](self.out[1](y), x)
+        return self.residual[-1](self.feed_forward(x), x)
+
+
+class VanillaTransformer(ParagraphCaptioner):
+    """An encoder and decoder that describe each event on its own.
+
+    As released, an event is padded to `video_slots - 2` rows, which are zeroed but not masked. They
+    all have a zero key and value, so one row with the logarithm of their number as its score stands for them.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        feature_width: int = 3072,
+        width: int = 768,
+        layers: int = 2,
+        heads: int = 12,
+        video_slots: int = 102,
+        dropout: float = 0.1,
+        mish: bool = False,
+        label_smoothing: float = 0.1,
+        unlikelihood: float = 0.0,
+    ) -> None:
+        super().__init__(label_smoothing, unlikelihood)
+        self.rows = video_slots - 2
+        self.dropout = Dropout(dropout)
+        self.output = nn.Linear(width, vocab_size)
+        self.video_in = nn.Sequential(nn.LayerNorm(feature_width), Dropout(dropout), nn.Linear(feature_width, width))
+        self.encoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=False) for _ in range(layers))
+        self.decoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=True) for _ in range(layers))
+
+    def _positioned(self, x: Tensor, first: int = 0) -> Tensor:
+        return self.dropout(x + sinusoids(send(first + torch.arange(x.size(1)), x), x.size(2)).flatten(1))
+
+    def _encode(self, scenes: Scenes) -> list[Cache]:
+        """For each decoder layer, the states of the matching encoder layer."""
+        rows = scenes["rows"]
+        caches = []
+        real = within(rows, int(rows.max()) + 1)
+        x = self._positioned(padded(self.video_in(scenes["features"]), real))
+        mask = send(real.float().scatter(1, rows[:, None], (self.rows - rows[:, None]).float()).log(), x)[:, None]
+        on_device = send(real, x)[..., None]
+        x = x * on_device
+        for layer in self.encoder:
+            x = layer(x, mask, Cache()) * on_device
+            caches.append(Cache({"video": x, "video mask": mask}))
+        return caches
+
+    def _decode(self, ids: Tensor, first: int, caches: list[Cache]) -> Tensor:
+        x = self._positioned(take(self.output.weight, ids) * math.sqrt(self.output.in_features), first)
+        causal = send(torch.ones(1, ids.size(1), first + ids.size(1), dtype=torch.bool).tril(first), x)
+        for layer, cache in zip(self.decoder, caches, strict=True):
+            x = layer(x, causal, cache)
+        return x
+
+    def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
+        x = self._decode(F.pad(tokens, (1, -1), value=BOS), 0, self._encode(scenes))
+        return self.output(take(x.flatten(0, 1), keep.flatten().nonzero()[:, 0])), 0.0
+
+    def encode(self, scenes: Scenes) -> Tensor:
+        x = self._encode(scenes)[-1]["video"]
+        return x.sum(1) / send(scenes["rows"][:, None], x)
+
+    @torch.no_grad()
+    def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 21) -> list[list[int]]:
+        """Greedy decoding, whatever the beam."""
+        caches = self._encode(scenes)
+        words = torch.full((len(scenes["rows"]), 1), BOS)
+        while words.size(1) <= max_length and not (words == EOS).any(1).all():
+            x = self._decode(words[:, -1:], words.size(1) - 1, caches)
+            words = torch.cat([words, self.choose(self.output(x[:, 0]))[:, None]], 1)
+        return self.until_end(words[:, 1:])

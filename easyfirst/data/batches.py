@@ -1,0 +1,193 @@
+"""From a prepared dataset to the tensors that models take, by array indexing."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, NotRequired, TypedDict, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from easyfirst.config import Config
+from easyfirst.data.dataset import Dataset, offsets, ranges
+from easyfirst.data.text import Vocabulary
+from easyfirst.files import Array
+
+T = TypeVar("T")
+Scaling = tuple[Tensor, float] | None  # the mean to subtract and the deviation to divide by
+
+
+class Scenes(TypedDict):
+    """models.Scenes, which documents each tensor. That file imports nothing, and this package does not import it."""
+
+    features: Tensor
+    rows: NotRequired[Tensor]
+    events: NotRequired[Tensor]
+    people: NotRequired[Tensor]
+    people_per_row: NotRequired[Tensor]
+    scene_words: NotRequired[Tensor]
+    sentence_vectors: NotRequired[Tensor]
+    speech: NotRequired[Tensor]
+    speech_lengths: NotRequired[Tensor]
+
+
+class Text(NamedTuple):
+    tokens: Tensor  # (sentences, longest): word ids, then the end token, then zeros
+    lengths: Tensor  # (sentences,): words plus one
+
+
+class Batch(NamedTuple):
+    scenes: Scenes
+    tokens: Tensor
+    lengths: Tensor
+    weights: Tensor  # shaped like `tokens`: each one's part in the loss
+
+
+class Features:
+    """A dataset's floating-point arrays: on the GPU where they fit in a quarter of its free memory, else mapped."""
+
+    def __init__(self, dataset: Dataset, device: torch.device, scaling: Scaling = None) -> None:
+        self.dataset = dataset
+        self.device = device
+        self.scaling = scaling and (scaling[0].to(device), scaling[1])
+        self.resident: dict[str, Tensor] = {}
+        for name in ("features", "people", "sentence_vectors") if device.type == "cuda" else ():
+            if name in dataset.arrays and dataset.arrays[name].nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+                self.keep_on_device(name)
+
+    def keep_on_device(self, name: str) -> None:
+        array = self.dataset.arrays[name]
+        self.resident[name] = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), device=self.device)
+        for start in range(0, len(array), 8192):
+            self.resident[name][start : start + 8192] = torch.tensor(array[start : start + 8192])
+
+    def get(self, name: str, rows: Array) -> Tensor:
+        if name in self.resident:
+            x = self.resident[name].index_select(0, torch.from_numpy(rows).to(self.device, non_blocking=True))
+        else:
+            x = torch.from_numpy(self.dataset.arrays[name][rows])
+            x = (x.pin_memory() if self.device.type == "cuda" else x).to(self.device, non_blocking=True)
+        if self.scaling and name == "features":
+            mean, deviation = self.scaling
+            return (x.float() - mean) / deviation
+        return x.float()
+
+
+class Examples:
+    """Some items' sentences, as token ids, and the scene of each. A video's sentences are its first `max_events`."""
+
+    def __init__(
+        self, features: Features, items: Array, vocabulary: Vocabulary, config: Config, max_events: int
+    ) -> None:
+        self.features = features
+        self.dataset = features.dataset
+        self.items = items
+        self.config = config
+        self.video = self.dataset.kind == "video"
+        starts = self.dataset.starts["lengths"]
+        counts = np.minimum(starts[items + 1] - starts[items], max_events if self.video else 1 << 30)
+        self.captions = ranges(starts[items], counts)  # each sentence's place in the dataset
+        self.owners = np.repeat(np.arange(len(items)), counts)
+        self.firsts = offsets(counts)
+        self.ids = np.array([*vocabulary.encode(self.dataset.words), -1], np.int32)  # -1, no word, maps to itself
+
+        words = np.minimum(self.dataset.arrays["lengths"][self.captions], config.max_words)
+        self.lengths = words.astype(np.int64) + 1
+        self.tokens = np.zeros((len(words), self.lengths.max()), np.int32)
+        for place in range(words.max()):
+            at = self.dataset.token_starts[self.captions[words > place]] + place
+            self.tokens[words > place, place] = self.ids[self.dataset.arrays["tokens"][at]]
+        self.tokens[np.arange(len(words)), words] = vocabulary.end
+
+    @property
+    def distinct_scenes(self) -> Array:
+        """One sentence for each scene: every event of a video, and any other item's first caption."""
+        return np.arange(len(self.captions)) if self.video else self.firsts[:-1]
+
+    def blocks(self, sentences: Array, size: int = 0) -> Iterator[Array]:
+        """Ascending sentences in blocks of about `size`, never parting an item."""
+        size = size or {"image": 1024, "pose": 256, "video": 64 if self.config.width > 256 else 256}[self.dataset.kind]
+        owners = self.owners[sentences]
+        yield from np.split(sentences, np.setdiff1d(owners.searchsorted(owners[size::size]), [0]))
+
+    def text(self, sentences: Array) -> Text:
+        return Text(torch.from_numpy(self.tokens[sentences]).long(), torch.from_numpy(self.lengths[sentences]))
+
+    def rows(self, sentences: Array) -> tuple[Array, Array]:
+        """The rows of `features` that these sentences' scenes use, and how many each has."""
+        items = self.items[self.owners[sentences]]
+        starts = self.dataset.starts["features"]
+        if self.video:
+            first, last = self.dataset.arrays["spans"][self.captions[sentences]].T
+            counts = np.minimum(last - first + 1, self.config.video_slots - 2).astype(np.int64)
+            return _evenly(starts[items] + first, starts[items] + last, counts), counts
+        counts = -(-(starts[items + 1] - starts[items]) // self.config.frame_stride)
+        return np.repeat(starts[items], counts) + ranges(0 * counts, counts) * self.config.frame_stride, counts
+
+    def scenes(self, sentences: Array) -> Scenes:
+        """Videos must come whole and in order."""
+        rows, counts = self.rows(sentences)
+        scenes: Scenes = {"features": self.features.get("features", rows), "rows": torch.from_numpy(counts)}
+        if not self.video:
+            return scenes
+        arrays = self.dataset.arrays
+        owners = self.owners[sentences]
+        captions = self.captions[sentences]
+        video_starts = np.flatnonzero(sentences == self.firsts[owners])
+        scenes["events"] = torch.from_numpy(np.diff(video_starts, append=len(sentences)))
+        if "people" in arrays:
+            people = arrays["people_per_row"][rows].astype(np.int64)
+            scenes["people"] = self.features.get("people", ranges(self.dataset.people_starts[rows], people))
+            scenes["people_per_row"] = torch.from_numpy(people)
+        if "scene_words" in arrays:
+            first, last = arrays["word_spans"][captions].T + self.dataset.starts["scene_words"][self.items[owners]]
+            words = arrays["scene_words"][_evenly(first, last, counts)]
+            scenes["scene_words"] = torch.from_numpy(self.ids[words]).long()
+        if "sentence_vectors" in arrays:
+            scenes["sentence_vectors"] = self.features.get("sentence_vectors", captions)
+        if "speech" in arrays:
+            spoken = np.minimum(arrays["speech_lengths"][captions], self.config.speech_words).astype(np.int64)
+            words = arrays["speech"][ranges(self.dataset.speech_starts[captions], spoken)]
+            scenes["speech"] = torch.from_numpy(self.ids[words]).long()
+            scenes["speech_lengths"] = torch.from_numpy(spoken)
+        return scenes
+
+    def stored_vectors(self) -> Array:
+        """The mean of each distinct scene's features, as stored."""
+        vectors = np.empty((len(self.distinct_scenes), self.dataset.width("features")), np.float32)
+        done = 0
+        for block in self.blocks(self.distinct_scenes):
+            rows, counts = self.rows(block)
+            sums = np.add.reduceat(self.dataset.arrays["features"][rows].astype(np.float32), offsets(counts)[:-1])
+            vectors[done : done + len(block)] = sums / counts[:, None]
+            done = done + len(block)
+        return vectors
+
+    def scene_words(self) -> Iterator[list[int]]:
+        """The token ids of each distinct scene's sentences."""
+        bounds = [*self.distinct_scenes, len(self.captions)]
+        for start, end in zip(bounds, bounds[1:], strict=False):
+            yield self.tokens[start:end][np.arange(self.tokens.shape[1]) < self.lengths[start:end, None]].tolist()
+
+
+def _evenly(first: Array, last: Array, counts: Array) -> Array:
+    """For each span, `count` evenly spaced indices from first to last, rounded down."""
+    steps = ranges(0 * counts, counts) * np.repeat(last - first, counts) // np.repeat(np.maximum(counts - 1, 1), counts)
+    return np.repeat(first, counts) + steps
+
+
+def prefetched(make: Callable[[int], T], steps: Iterable[int], ahead: int) -> Iterator[T]:
+    """map(make, steps), with a thread working `ahead` steps in advance."""
+    if not ahead:
+        yield from map(make, steps)
+        return
+    with ThreadPoolExecutor(1) as thread:
+        waiting: deque[Future[T]] = deque()
+        for step in steps:
+            waiting.append(thread.submit(make, step))
+            if len(waiting) > ahead:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

@@ -1,0 +1,1 @@
+"""Raw images and videos become features."""

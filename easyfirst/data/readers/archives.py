@@ -1,0 +1,84 @@
+"""Finding a video dataset's files in the folders that the released archives unpack into.
+
+The archives of ActivityNet and YouCook2 often lie side by side, under names that differ from one
+project to the next. So a folder counts when it holds files named for the dataset's own videos.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from easyfirst.data.writer import Tally
+from easyfirst.errors import UserError
+
+DEPTH = 6  # folders below the source that are searched
+_MARKS = {"activitynet": r"(?<![a-z])anet|activitynet", "youcook2": r"yc2|youcook"}  # how paths name each dataset
+_USUAL = ("features", "anet_trainval", "yc2_trainval", "c3d_env", "c3d_agent", "lang_feature", "sent_feature")
+
+
+def aliases(name: object) -> tuple[str, str, str]:
+    """An id as it is, then without and with ActivityNet's prefix. One real YouCook2 id starts with v_ itself."""
+    return str(name), str(name).removeprefix("v_"), f"v_{name}"
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with the names of its files, shallowest first. A folder that links lead to twice comes once."""
+    level = [root]
+    seen = {root.resolve()}
+    for _ in range(DEPTH + 1):
+        below = []
+        for folder in level:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            entries = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+            yield folder, [entry.name for entry in entries if entry.is_file()]
+            for child in (Path(entry.path) for entry in entries if entry.is_dir()):
+                if child.resolve() not in seen and os.access(child, os.R_OK | os.X_OK):
+                    seen.add(child.resolve())
+                    below.append(child)
+        level = below
+
+
+class Archive:
+    """The files under one folder, as far as they belong to a dataset. Without `ids`, every file does."""
+
+    def __init__(self, root: Path, dataset: str = "", ids: Iterable[object] | None = None) -> None:
+        self.root = root
+        self.folders = dict(_walk(root)) if root.is_dir() else {}
+        self.names = None if ids is None else {alias for name in ids for alias in aliases(name)}
+        self.foreign = [mark for name, mark in _MARKS.items() if dataset in _MARKS and name != dataset]
+
+    def own(self, paths: list[Path]) -> list[Path]:
+        """Those of the paths that do not name the other dataset; all of them if each one does."""
+
+        def is_foreign(path: Path) -> bool:
+            return any(re.search(mark, str(path.relative_to(self.root)).lower()) for mark in self.foreign)
+
+        return [path for path in paths if not is_foreign(path)] or paths
+
+    def named(self, pattern: str) -> list[Path]:
+        """The files whose whole name matches, in any letter case."""
+        found = [folder / name for folder, names in self.folders.items() for name in names]
+        return self.own([path for path in found if re.fullmatch(pattern, path.name, re.IGNORECASE)])
+
+    def by_video(self, ending: str, tally: Tally, fits: Callable[[Path], bool] = lambda _: True) -> dict[str, Path]:
+        """The files `<id><ending>` in the folders that fit, by id. They may be spread over a folder for each split."""
+        holding: dict[Path, dict[str, Path]] = {}
+        for folder in filter(fits, self.folders):
+            stems = [name.removesuffix(ending) for name in self.folders[folder] if name.endswith(ending)]
+            files = {stem: folder / f"{stem}{ending}" for stem in stems if self.names is None or stem in self.names}
+            if files:
+                holding[folder] = files
+        folders = sorted(self.own(list(holding)), key=lambda folder: folder.name.lower() not in _USUAL)
+        if folders and (folders[0] == self.root or folders[0].name.lower() in _USUAL):
+            for other in folders[1:]:
+                tally.add(f"folders of features passed over for {folders[0].name or 'the source itself'}", other)
+            return holding[folders[0]]
+        merged: dict[str, Path] = {}
+        for folder in folders:
+            for name, path in holding[folder].items():
+                if merged.setdefault(name, path) != path:
+                    raise UserError(f"both {merged[name]} and {path} exist. Give one of the folders with --features.")
+        return merged

@@ -1,0 +1,43 @@
+"""The dataset's own tokens, and the vocabulary that maps them to ids."""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a token for each character
+
+
+@functools.cache
+def _pattern(punctuation: bool) -> re.Pattern[str]:
+    marks = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M")
+    letter = rf"(?:[^\W_{UNSPACED}]|[{marks}])"
+    words = rf"[{UNSPACED}]|n't\b|'(?:s|re|ve|ll|d|m)\b|{letter}+(?=n't\b)|{letter}+(?:-{letter}+)*"
+    return re.compile(words + (r"|[^\w\s]" if punctuation else ""))
+
+
+def tokenise(text: str, punctuation: bool = False) -> list[str]:
+    """Lower-cased words in any script. Clitics split off (`is n't`) and hyphens stay, as in the PTB tokeniser."""
+    return _pattern(punctuation).findall(unicodedata.normalize("NFC", text).lower().replace("\u2019", "'"))
+
+
+class Vocabulary:
+    """A model's tokens in id order. Special tokens are in angle brackets."""
+
+    def __init__(self, tokens: Sequence[str]) -> None:
+        self.tokens = list(tokens)
+        self.index = {token: i for i, token in enumerate(tokens)}
+        self.end = self.index["<end>"]
+        self.unknown = self.index["<unk>"]
+        self.special = [i for i, token in enumerate(tokens) if re.fullmatch(r"<\w+>", token)]
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def encode(self, words: Iterable[str]) -> list[int]:
+        return [self.index.get(word, self.unknown) for word in words]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return " ".join(self.tokens[i] for i in ids)

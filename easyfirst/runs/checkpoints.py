@@ -1,0 +1,35 @@
+"""Checkpoints hold only tensors and plain data, and are never unpickled."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from easyfirst.errors import UserError
+from easyfirst.files import replacing
+
+FORMAT = 1
+
+
+def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()  # torch would report a full disk as an obscure error of its own
+    torch.save({"format": FORMAT, **content}, buffer)
+    with replacing(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Give the folder of a run that has trained.")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, IndexError):
+        raise UserError(f"{path} is damaged, or holds more than tensors and plain data. Train the run again.") from None
+    version = content.get("format") if isinstance(content, dict) else None
+    if version != FORMAT:
+        raise UserError(f"{path} has format {version}, and this easyfirst reads format {FORMAT}.")
+    return content

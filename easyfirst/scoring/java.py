@@ -1,0 +1,97 @@
+"""pycocoevalcap's two Java programs, started so that their known failures cannot happen."""
+
+from __future__ import annotations
+
+import functools
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+from typing import Any
+
+from easyfirst.errors import held_signals
+
+MISSING = "Java is not installed"
+_JAVA = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US", "-XX:+UseSerialGC"]
+
+
+class JavaError(Exception):
+    """The message is the reason that a score is missing."""
+
+
+def available() -> bool:
+    return shutil.which("java") is not None
+
+
+def one_line(text: str) -> str:
+    """The programs read a caption a line, and take a carriage return, form feed or U+2028 for a line's end."""
+    return " ".join(text.replace("\0", " ").encode(errors="replace").decode().split())
+
+
+@functools.lru_cache(maxsize=8)
+def ptb_tokenise(texts: tuple[str, ...]) -> list[str]:
+    """pycocoevalcap's tokenisation, through a pipe: its own wrapper writes into its package's folder."""
+    from pycocoevalcap.tokenizer import ptbtokenizer as ptb
+
+    if not available():
+        raise JavaError(MISSING)
+    jar = Path(ptb.__file__).with_name(ptb.STANFORD_CORENLP_3_4_1_JAR)
+    command = [*_JAVA, "-XX:TieredStopAtLevel=1", "-cp", str(jar), "edu.stanford.nlp.process.PTBTokenizer"]
+    data = "".join(f"{one_line(text)}\n" for text in texts).encode()
+    done = subprocess.run([*command, "-preserveLines", "-lowerCase"], input=data, capture_output=True, check=False)
+    lines = done.stdout.decode(errors="replace").split("\n")[:-1]
+    if done.returncode or len(lines) != len(texts):
+        raise JavaError(
+            f"the PTB tokeniser gave {len(lines)} lines for {len(texts)}, with exit status {done.returncode}"
+        )
+    return [" ".join(word for word in line.rstrip().split(" ") if word not in ptb.PUNCTUATIONS) for line in lines]
+
+
+class Meteor:
+    """One METEOR process for many scorings, as it takes ten seconds to start. It ends when its parent does."""
+
+    def __init__(self) -> None:
+        self.scorer: Any = None
+
+    def _start(self) -> None:
+        from pycocoevalcap.meteor import meteor
+
+        class Scorer(meteor.Meteor):
+            def __init__(self) -> None:
+                jar = str(Path(meteor.__file__).with_name(meteor.METEOR_JAR))
+                command = [*_JAVA, "-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"]
+                pipe = subprocess.PIPE
+                self.lock = threading.Lock()
+                self.meteor_p = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+
+            def __del__(self) -> None:
+                """The original waits here for a lock that a failed scoring never released."""
+
+        with held_signals():  # stopping halfway would leave a process that nobody knows of
+            self.scorer = Scorer()
+
+    def __call__(
+        self, references: dict[int, list[str]], predictions: dict[int, list[str]]
+    ) -> tuple[float, list[float]]:
+        if not available():
+            raise JavaError(MISSING)
+
+        def safe(texts: dict[int, list[str]]) -> dict[int, list[str]]:  # ||| separates the fields of its input
+            return {
+                i: [" ".join(filter(None, t.replace("|||", " ").split(" "))) for t in item] for i, item in texts.items()
+            }
+
+        try:
+            if self.scorer is None:
+                self._start()
+            return self.scorer.compute_score(safe(references), safe(predictions))
+        except (OSError, ValueError):
+            self.close()
+            raise JavaError("METEOR's Java process failed; it needs 2 GB of memory") from None
+
+    def close(self) -> None:
+        if self.scorer is not None:
+            process = self.scorer.meteor_p
+            self.scorer = None
+            process.kill()
+            process.communicate()

@@ -1,0 +1,64 @@
+"""Scoring predictions against references, whoever made them, and showing the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from easyfirst.data.readers.predictions import match, read_predictions, read_references
+from easyfirst.scoring.reported import Scorer, Scores, diversity, signature
+
+
+class Coverage(TypedDict):
+    """How, and on how much, some scores were computed."""
+
+    signature: str
+    scored: int
+    references_without_prediction: int
+    predictions_without_reference: int
+
+
+def score(
+    predictions: dict[str, list[str]], references: dict[str, list[str]], protocols: Sequence[str], scorer: Scorer
+) -> tuple[Scores, Coverage]:
+    """Under `coco`, the images that have a prediction. Otherwise every reference video, a missing one as empty."""
+    video = protocols[0] != "coco"
+    matched = match(predictions, references)
+    ids = [name for name in references if video or name in matched]
+    texts = [" ".join(matched.get(name, ())) for name in ids]
+    theirs = [references[name] for name in ids]
+    scores = Scores()
+    for protocol in protocols:
+        scores.merge(scorer(texts, theirs, protocol), f"_{protocol}" if len(protocols) > 1 else "")
+    if video:
+        scores.merge(diversity([matched.get(name) for name in ids]))
+    return scores, {
+        "signature": signature("+".join(protocols), theirs),
+        "scored": len(ids),
+        "references_without_prediction": len(references) - len(matched),
+        "predictions_without_reference": len(predictions) - len(matched),
+    }
+
+
+def score_files(predictions: Path, references: Sequence[Path], protocol: str | None) -> dict[str, Any]:
+    found, video = read_predictions(predictions)
+    with Scorer() as scorer:
+        scores, facts = score(found, read_references(references), [protocol or ("mart" if video else "coco")], scorer)
+    return scores.values | dict.fromkeys(scores.missing) | dict(facts) | {"missing": scores.missing}
+
+
+def show(label: str, values: dict[str, Any], missing: dict[str, str], unpredicted: int) -> str:
+    """One line of scores for each tokenisation, then what is missing and why."""
+    lines = []
+    for suffix in ("_mart", "_vltint", ""):
+        group = {name: value for name, value in values.items() if name.endswith(suffix) and isinstance(value, float)}
+        values = {name: value for name, value in values.items() if name not in group}
+        shown = [f"{name} {value:.2f}" for name, value in group.items() if not name.startswith("early_")]
+        if shown:
+            lines.append(f"{label}: " + "  ".join(shown))
+    for reason in dict.fromkeys(missing.values()):
+        lines.append(f"{label}: no {', '.join(name for name in missing if missing[name] == reason)}: {reason}")
+    if unpredicted:
+        lines.append(f"{label}: {unpredicted} references had no prediction")
+    return "\n".join(lines)

@@ -1,0 +1,131 @@
+"""Intervals and verdicts that cover both seed and test-set variation. docs/statistics.md has the method."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from easyfirst.files import Array
+from easyfirst.scoring.bleu import bleu
+
+RESAMPLES = 1000
+ALPHA = 0.05
+
+
+@functools.lru_cache(maxsize=4)
+def _resamples(items: int) -> Array:
+    """How often each item is drawn in each bootstrap sample. All runs share these, which pairs them."""
+    draws = np.random.default_rng(0).integers(items, size=(RESAMPLES, items))
+    return np.stack([np.ones(items), *(np.bincount(row, minlength=items) for row in draws)])
+
+
+def replicates(value: float, per_item: Sequence[object] | None = None, order: int = 0) -> Array:
+    """A run's score, then that score on each resample of the test set.
+
+    `per_item` holds the values whose mean is the score (None where an item has none), or BLEU's
+    counts with their `order`. Without it, the score does not depend on a test set.
+    """
+    if per_item is None:
+        return np.full(RESAMPLES + 1, value)
+    values = np.array(per_item, float)
+    weights = _resamples(len(per_item))
+    if values.ndim == 2:
+        scores = bleu(values, weights, order)
+    else:
+        scores = weights @ np.nan_to_num(values) / np.maximum(weights @ ~np.isnan(values), 1)
+    return value + scores - scores[0]
+
+
+_ANGLES, _ANGLE_WEIGHTS = np.polynomial.legendre.leggauss(200)
+
+
+def t_tail(t: float, df: float) -> float:
+    """P(|T| > t) for Student's t, by quadrature: with t = sqrt(df) / tan(x), the density is sin(x)^(df-1)."""
+    df = min(df, 1e4)
+    end = math.atan2(math.sqrt(df), abs(t))
+    area = end / 2 * _ANGLE_WEIGHTS @ np.sin(end / 2 * (_ANGLES + 1)) ** (df - 1)
+    return min(1.0, float(2 * area * math.exp(math.lgamma((df + 1) / 2) - math.lgamma(df / 2)) / math.sqrt(math.pi)))
+
+
+def t_critical(alpha: float, df: float) -> float:
+    low = 0.0
+    high = 1e4
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (middle, high) if t_tail(middle, df) > alpha else (low, middle)
+    return high
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A mean over seeds, with its two sources of variance."""
+
+    mean: float
+    n: int
+    seed_variance: float  # of one seed's value
+    test_variance: float  # from the choice of test items; more seeds do not shrink it
+
+    @classmethod
+    def of(cls, values: Array) -> Effect:
+        """From (seeds, 1 + resamples) values, such as the differences between two rows' replicates."""
+        n = len(values)
+        scores = values[:, 0]
+        resampled = values[:, 1:]
+        if n < 2:
+            return cls(float(scores[0]), n, math.nan, math.nan)
+        # Noise peculiar to one seed on one item shows in both the seeds and the bootstrap. Count it once.
+        peculiar = (resampled - resampled.mean(0)).var(1).sum() / (n - 1)
+        test = max(0.0, resampled.mean(0).var() - peculiar / n)
+        return cls(float(scores.mean()), n, float(max(scores.var(ddof=1), peculiar)), float(test))
+
+    def _error(self, n: int) -> tuple[float, float]:
+        """The standard error with n seeds, and Satterthwaite's degrees of freedom, held to twice the seeds'."""
+        seeds = self.seed_variance / n
+        total = seeds + self.test_variance
+        return math.sqrt(total), (n - 1) * min(2.0, (total / seeds) ** 2 if seeds else math.inf)
+
+    @property
+    def p(self) -> float:
+        if self.n < 2:
+            return math.nan
+        error, df = self._error(self.n)
+        return t_tail(self.mean / error, df) if error else float(self.mean == 0)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if self.n < 2:
+            return None
+        error, df = self._error(self.n)
+        half = t_critical(ALPHA, df) * error
+        return self.mean - half, self.mean + half
+
+    def seeds_needed(self, family: int, most: int = 1000) -> int | None:
+        """The seeds that would find an effect of this size four times in five, in a table of `family` tests."""
+
+        def enough(n: int) -> bool:
+            error, df = self._error(n)
+            return abs(self.mean) > (t_critical(ALPHA / family, df) + t_critical(0.4, df)) * error
+
+        return bisect.bisect(range(most), False, self.n + 1, key=enough) if self.n > 1 and enough(most) else None
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values. NaN, for a comparison with one seed, stays NaN."""
+    adjusted = [math.nan] * len(p_values)
+    largest = 0.0
+    order = sorted((i for i, p in enumerate(p_values) if not math.isnan(p)), key=lambda i: p_values[i])
+    for rank, i in enumerate(order):
+        adjusted[i] = largest = min(1.0, max(largest, (len(order) - rank) * p_values[i]))
+    return adjusted
+
+
+def verdict(effect: Effect, adjusted_p: float, sign: int) -> str:
+    """On a claim that the effect has this sign."""
+    if not adjusted_p < ALPHA:
+        return "inconclusive"
+    return "supported" if effect.mean * sign > 0 else "contradicted"

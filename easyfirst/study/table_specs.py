@@ -1,0 +1,239 @@
+"""A table is data: this reads and checks its YAML. docs/extending.md has the format."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict, cast
+
+from easyfirst import scoring
+from easyfirst.config import CONFIGS, FLOOR, KEYS, Config, checked, locate
+from easyfirst.errors import UserError, unknown
+from easyfirst.files import expecting, read_yaml
+
+TABLES = CONFIGS / "tables"
+REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
+METRICS = [
+    *(name + tokens for tokens in ("", "_mart", "_vltint") for name in scoring.METRICS),
+    "div2",
+    "re4",
+    "early_bleu1",
+    "early_bleu4",
+    "hit20",
+    "mean_rank",
+    "pair_recall",
+    "verb_recall",
+    "noun_recall",
+    "opposites",
+]
+_LAYOUT = "`config`, a list of `metrics`, and `rows` that each have a `name`; docs/extending.md has an example"
+
+
+Spec = dict[str, Any]  # a table or a row as its YAML has it, not yet checked
+Overrides = dict[str, Any]  # config keys and their values
+
+
+class Claim(TypedDict):
+    claim: str
+    row: str
+    against: str
+    metric: str
+    expect: str  # higher or lower
+
+
+class RowSpec(TypedDict):
+    name: str
+    set: Overrides  # with those of `use` merged in
+    average: list[Overrides]
+    paper: dict[int | None, dict[str, float]]  # by size and metric
+    use: NotRequired[str | list[str]]
+    config: NotRequired[str]
+    seeds: NotRequired[int]
+    note: NotRequired[str]
+    paper_metrics: NotRequired[list[str]]
+    paper_note: NotRequired[str]
+    quoted: NotRequired[bool]
+    subsets_only: NotRequired[bool]
+
+
+class TableSpec(TypedDict):
+    """A checked table, with its defaults filled in."""
+
+    name: str
+    title: str
+    kind: str
+    config: str
+    set: Overrides
+    split: str
+    metrics: list[str]
+    compare_on: str
+    baseline: str
+    rows: list[RowSpec]
+    claims: list[Claim]
+    seeds: int
+    first_seed: int
+    figures: list[str]
+    base: NotRequired[str]
+    note: NotRequired[str]
+    quotes: NotRequired[str | None]
+    paper_metrics: NotRequired[list[str]]
+    sizes: NotRequired[list[int]]
+    demo_sizes: NotRequired[list[int]]
+    saving_at: NotRequired[int]
+    floor: NotRequired[bool]
+
+
+def bundled() -> list[str]:
+    return sorted(file.stem for file in TABLES.glob("*.yaml"))
+
+
+def presets() -> dict[str, dict[str, Any]]:
+    """The named sets of overrides that rows and `sweep.py --compare` use. Each difficulty and pacing is one."""
+    named = read_yaml(CONFIGS / "presets" / "curricula.yaml")
+    for key in ("difficulty", "pacing"):
+        for choice in KEYS[key].metadata["choices"]:
+            if choice not in (KEYS[key].default, "loss"):
+                named.setdefault(choice, {key: choice})
+    return named
+
+
+def _one_of(what: str, values: Sequence[object], choices: Sequence[object], where: object) -> None:
+    for value in values:
+        if value not in choices:
+            raise UserError(f"{where}: {unknown(what, value, choices)}")
+
+
+def _used(names: str | Sequence[str], where: object) -> dict[str, Any]:
+    known = presets()
+    names = [names] if isinstance(names, str) else names
+    _one_of("curriculum", names, list(known), where)
+    return {key: value for name in names for key, value in known[name].items()}
+
+
+def _printed(row: Spec, spec: Spec) -> dict[int | None, dict[str, float]]:
+    """A row's quoted values by size and metric, so that they stay right in a table that inherits the row."""
+    if "paper" not in row:
+        return {}
+    sized = spec.get("sizes") and spec.get("kind") != "regression"
+    names = row.get("paper_metrics") or spec.get("paper_metrics") or spec["metrics"]
+    found = {}
+    for size, values in zip(spec["sizes"], row["paper"], strict=False) if sized else [(None, row["paper"])]:
+        values = values if isinstance(values, list) else [values]
+        if len(values) != len(names):
+            raise ValueError(f"row {row['name']} has {len(values)} `paper` values for {len(names)} metrics")
+        found[size] = {name: float(value) for name, value in zip(names, values, strict=True) if value is not None}
+    return found
+
+
+def _read(path: Path, below: tuple[Path, ...] = ()) -> Spec:
+    if path.resolve() in below:
+        raise UserError(f"{path} is its own base. Give it another name or another base.")
+    own = read_yaml(path)
+    base = _read(locate(str(own["base"]), TABLES, path.parent), (*below, path.resolve())) if "base" in own else {}
+    with expecting(path, _LAYOUT):
+        for part in (own, *own.get("rows", ())):
+            if "config" in part:
+                part["config"] = str(locate(part["config"], beside=path.parent if path.parent != TABLES else CONFIGS))
+        for row in own.get("rows", ()):
+            row["paper"] = _printed(row, base | own)
+    return base | own
+
+
+def _check(spec: Spec, where: object) -> None:
+    rows = spec["rows"]
+    claims = spec["claims"]
+    fitted = spec["kind"] == "regression"
+    _one_of("key", list(spec), [key for key in TableSpec.__annotations__ if key != "name"], where)
+    _one_of("key", [key for row in rows for key in row], list(RowSpec.__annotations__), where)
+    _one_of("key", [key for claim in claims for key in claim], list(Claim.__annotations__), where)
+    _one_of("kind", [spec["kind"]], ("scores", "regression", "words"), where)
+    _one_of("split", [spec["split"]], ("val", "test"), where)
+    _one_of("figure", spec["figures"], ("curves", "sizes", "effects", "ramps", "paragraphs"), where)
+    _one_of("expectation", [claim["expect"] for claim in claims], ("higher", "lower"), where)
+    names = [row["name"] for row in rows]
+    _one_of("row", [spec["baseline"], *(claim[side] for claim in claims for side in ("row", "against"))], names, where)
+    metrics = METRICS + [name for name in spec["metrics"] if "/" in name]  # pairs of opposites
+    _one_of("metric", spec["metrics"], metrics, where)
+    _one_of("metric", [spec["compare_on"], *(c["metric"] for c in claims)], REGRESSION if fitted else metrics, where)
+    counts = [spec["seeds"], spec.get("saving_at", 1), *(row.get("seeds", 1) for row in rows)]
+    offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
+    if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
+        raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
+    if not isinstance(spec.get("floor", True), bool):
+        raise ValueError("`floor` must be true or false")
+    if len(set(names)) < len(names):
+        raise ValueError("two rows have the same name")
+    if fitted and len(set(spec.get("sizes") or ())) < 2:
+        raise ValueError("a regression needs two or more `sizes`")
+
+
+def completed(spec: Spec, name: str, where: object) -> TableSpec:
+    with expecting(where, _LAYOUT):
+        for key in ("metrics", "rows", "claims", "figures", "sizes", "demo_sizes"):
+            if not isinstance(spec.get(key) or [], list):
+                raise TypeError(f"`{key}` must be a list")
+        rows = [{"average": [{}], "paper": {}} | row | {"name": str(row["name"])} for row in spec["rows"]]
+        for row in rows:
+            row["set"] = _used(row.get("use", []), where) | checked(row.get("set", {}), where)
+            row["average"] = [checked(values, where) for values in row["average"]]
+        compare_on = "saving" if spec.get("kind") == "regression" else spec["metrics"][0]
+        spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
+        spec |= {"title": str(spec.get("title", name)), "baseline": str(spec.get("baseline", rows[0]["name"]))}
+        spec |= {"rows": rows, "set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
+        defaults = {"against": spec["baseline"], "metric": spec["compare_on"], "expect": "higher"}
+        claims = [defaults | claim | {"claim": claim["claim"]} for claim in spec.get("claims") or ()]
+        spec |= {"claims": [{k: str(v) for k, v in c.items()} for c in claims], "figures": spec.get("figures") or []}
+        _check(spec, where)
+    return cast(TableSpec, spec | {"name": name})
+
+
+def load(name: str) -> TableSpec:
+    path = locate(name, TABLES)
+    return completed(_read(path), path.stem, path)
+
+
+def _controls(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each control differs from its curriculum in the order alone, or in the noise's schedule."""
+    difficulty = values.get("difficulty", "none")
+    controls = {}
+    if difficulty not in ("none", "random", "self_paced") and not values.get("reverse"):
+        controls[f"{name}, reversed"] = values | {"selection": "hard", "reverse": True}
+    if difficulty not in ("none", "random"):
+        controls[f"{name}, random order"] = values | {"selection": "hard", "reverse": False, "difficulty": "random"}
+    elif values.get("noise") == "ramp":
+        controls[f"{name}, fixed noise"] = values | {"noise": "fixed"}
+    return controls
+
+
+def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str]) -> TableSpec:
+    """The table that asks whether these curricula help: each beside vanilla and its controls."""
+    if config.model == FLOOR:
+        raise UserError(f"model={FLOOR} trains nothing, so no curriculum can change it. Every comparison shows it.")
+    choice = ("difficulty", "level", "selection", "reverse", "pacing", "noise", "dropout_ramp")
+    plain = {name: getattr(Config, name) for name in choice}
+    own = {name: getattr(config, name) for name in choice}
+    tried = {"as configured": own} if not chosen and own != plain else {}
+    for name in chosen or ([] if tried else ["concreteness"]):
+        tried[name] = plain | _used(name.split("+"), "--compare")
+    rows = {"vanilla": plain} | tried
+    for name, values in tried.items():
+        rows |= {label: control for label, control in _controls(name, values).items() if control not in rows.values()}
+    metrics = {
+        "image": ["cider", "bleu4", "meteor", "rouge_l"],
+        "pose": ["bleu4", "cider"],
+        "video": ["cider_mart", "bleu4_mart", "meteor_mart", "rouge_l_mart", "div2", "re4"],
+    }
+    if config.recall:
+        metrics["pose"].append("pair_recall")
+    if config.retrieval:
+        metrics["pose"] += ["hit20", "mean_rank"]
+    spec = {
+        "title": f"Does a curriculum help {Path(config_file).stem}?",
+        "config": config_file,
+        "metrics": metrics[kind],
+        "rows": [{"name": name, "set": values} for name, values in rows.items()],
+        "figures": ["effects", "curves"],
+        "floor": True,
+        "claims": [{"claim": f"{name} beats vanilla", "row": name} for name in rows if name != "vanilla"],
+    }
+    return completed(spec, f"compare_{Path(config_file).stem}", "--compare")

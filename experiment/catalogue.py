@@ -1,0 +1,55 @@
+"""The models by name, and which configs can run on which data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import baselines
+import models
+from easyfirst.config import Config
+from easyfirst.data.dataset import Dataset
+from easyfirst.devices import choose_device
+from easyfirst.errors import UserError, unknown
+
+
+class Entry(NamedTuple):
+    captioner: type[models.Captioner]  # its arguments are filled from config keys of the same names
+    reads: str  # the kind of data
+
+
+MODELS = {
+    "lstm": Entry(models.LSTMCaptioner, "image"),
+    "gru": Entry(models.GRUCaptioner, "pose"),
+    "text": Entry(models.TextModel, "pose"),
+    "vltint": Entry(models.VLTinT, "video"),
+    "speech_vltint": Entry(baselines.SpeechVLTinT, "video"),
+    "vanilla": Entry(baselines.VanillaTransformer, "video"),
+    "xl": Entry(baselines.TransformerXL, "video"),
+    "xlrg": Entry(baselines.TransformerXLRG, "video"),
+    "mart": Entry(baselines.MART, "video"),
+    "nearest": Entry(baselines.Nearest, "any"),
+}
+
+
+def check(config: Config, dataset: Dataset) -> None:
+    """Refuse, before any work, a config that cannot run on this dataset."""
+    if config.model not in MODELS:
+        raise unknown("value for model", config.model, MODELS)
+    _, kind = MODELS[config.model]
+    if kind not in (dataset.kind, "any"):
+        fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads in (dataset.kind, "any"))
+        raise UserError(
+            f"model={config.model} reads {kind}s, but {dataset.folder} holds {dataset.kind}s. Use {fitting}."
+        )
+    if config.model == "speech_vltint" and "speech" not in dataset.arrays:
+        raise UserError(
+            f"{dataset.folder} has no speech. Prepare it with --speech or `subtitles`, or use model=vltint."
+        )
+    if kind == "video" and config.width % config.heads:
+        raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
+    if kind == "video" and (config.retrieval or config.opposites or config.recall):
+        raise UserError("retrieval, recall and opposites are measured for images and poses only.")
+    if kind in ("image", "pose") and config.word_vectors:
+        raise UserError("word_vectors is for the video models only.")
+    dataset.training_items(config)
+    choose_device(config.device)

@@ -1,0 +1,128 @@
+"""What makes an example hard: the choices of the config key `difficulty`.
+
+To add one, write a function that scores the vocabulary's words, and give it a line in WORD_SCORES.
+It is then a choice of `difficulty` and of `sweep.py --compare`, with its reversed and random controls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import curricula
+from concreteness import concreteness
+from easyfirst import cpu
+from easyfirst.config import Config
+from easyfirst.data.batches import Examples
+from easyfirst.data.dataset import Dataset
+from easyfirst.data.readers.words import rate, read_norms
+from easyfirst.errors import UserError
+from easyfirst.files import Array, digest, locked, replacing
+from easyfirst.runs import Run, run_name
+from experiment.learner import Learner
+
+# The keys that decide which sentences and scenes a run trains on.
+_EXAMPLE_KEYS = (
+    "subset",
+    "subset_seed",
+    "held_out",
+    "held_out_after",
+    "min_count",
+    "max_words",
+    "max_events",
+    "video_slots",
+    "frame_stride",
+)
+
+
+def _cached(config: Config, dataset: Dataset, recipe: list[Any], compute: Callable[[], Array]) -> Array:
+    """Compute an array once for all the runs that need it."""
+    key = digest(dataset.fingerprint, [getattr(config, name) for name in _EXAMPLE_KEYS], recipe)
+    path = Path(config.runs) / dataset.name / "cache" / f"{recipe[0]}-{key}.npy"
+    with locked(path.with_suffix(".lock")):
+        if not path.exists():
+            array = compute()
+            with replacing(path) as file:
+                np.save(file, array)
+    return np.load(path)
+
+
+def _load_teacher(config: Config, examples: Examples) -> tuple[Learner, Examples]:
+    """The trained teacher, and the student's sentences in the teacher's vocabulary."""
+    teacher = Learner.load(Run.of(config, examples.dataset), config.device)
+    return teacher, teacher.examples(teacher.features(examples.dataset), examples.items, training=True)
+
+
+def learned_concreteness(learner: Learner, examples: Examples) -> Array:
+    """Yu et al., Eq. 5, on the stored features or on the scene vectors of the trained vanilla model."""
+    config = learner.config
+    teacher_config = config.teacher_config()
+    search = (config.neighbours, config.concreteness_min_count, config.neighbour_search)
+
+    def learn() -> Array:
+        if teacher_config:
+            teacher, theirs = _load_teacher(teacher_config, examples)
+            vectors = teacher.vectors(theirs).cpu().numpy()
+        else:
+            vectors = examples.stored_vectors()
+        with cpu.fast_products(config, learner.device):
+            found = concreteness(vectors, examples.scene_words(), *search, str(learner.device))
+        return np.array([found.get(token, np.nan) for token in range(len(learner.vocabulary))])
+
+    teacher_name = teacher_config and run_name(teacher_config, examples.dataset)
+    recipe = ["concreteness", search, teacher_name, digest(learner.vocabulary.tokens)]
+    return _cached(config, examples.dataset, recipe, learn)
+
+
+def human_norms(learner: Learner, examples: Examples) -> Array:
+    return rate(learner.vocabulary.tokens, read_norms(learner.config.norms))
+
+
+def random_scores(learner: Learner, examples: Examples) -> Array:
+    return curricula.random_concreteness(len(learner.vocabulary), [learner.config.seed, learner.config.assignment])
+
+
+# Each gives a number for every token of the vocabulary: higher is easier, and NaN is always hard.
+WORD_SCORES: dict[str, Callable[[Learner, Examples], Array]] = {
+    "concreteness": learned_concreteness,
+    "norms": human_norms,
+    "random": random_scores,
+}
+DIFFICULTIES = ("none", *WORD_SCORES, "loss", "self_paced")
+
+
+def word_scores(learner: Learner, examples: Examples) -> Array:
+    """The config's score for each token of the vocabulary. Special tokens have none."""
+    name = learner.config.difficulty
+    scores = np.array(WORD_SCORES.get(name, random_scores)(learner, examples), float)
+    scores[learner.vocabulary.special] = np.nan
+    if np.isnan(scores).all():
+        raise UserError(f"difficulty={name} gives no word of the training captions a score.")
+    return scores
+
+
+def teacher_losses(teacher_config: Config, examples: Examples) -> Array:
+    """Yu et al.'s transfer-based Q(w, v) = -log P(w | v, earlier words) under the teacher: (sentences, longest)."""
+
+    def compute() -> Array:
+        teacher, theirs = _load_teacher(teacher_config, examples)
+        return teacher.token_losses(theirs, np.arange(len(examples.lengths)))
+
+    return _cached(examples.config, examples.dataset, ["losses", run_name(teacher_config, examples.dataset)], compute)
+
+
+def difficulty(learner: Learner, examples: Examples) -> Array:
+    """Q for each token, (sentences, longest), or with level=sentence for each sentence."""
+    config = learner.config
+    teacher_config = config.teacher_config()
+    if config.difficulty == "loss" and teacher_config:
+        losses = teacher_losses(teacher_config, examples)
+        by_token = -losses if config.reverse else losses
+        per_token = config.selection == "soft" and config.soft_sentences == "per_token"
+    else:
+        by_token = curricula.word_difficulty(examples.tokens, word_scores(learner, examples), config.reverse)
+        per_token = True
+    return by_token if config.level == "word" else curricula.sentence_difficulty(by_token, examples.lengths, per_token)

@@ -1,0 +1,150 @@
+"""A model together with its vocabulary and feature scaling: made from a config, or loaded from a run."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import models
+from easyfirst import cpu
+from easyfirst.config import Config, checked
+from easyfirst.data.batches import Examples, Features, Scaling
+from easyfirst.data.dataset import Dataset, Description
+from easyfirst.data.readers.words import read_word_vectors
+from easyfirst.data.text import Vocabulary
+from easyfirst.devices import choose_device
+from easyfirst.errors import UserError, say
+from easyfirst.files import Array
+from easyfirst.runs import Run, load_checkpoint
+from experiment.catalogue import MODELS
+
+
+@dataclass
+class Learner:
+    """A model with all that it needs to read a dataset. A checkpoint stores exactly this."""
+
+    config: Config
+    model: models.Captioner
+    arguments: dict[str, Any]
+    vocabulary: Vocabulary
+    scaling: Scaling
+    data: Description  # of the dataset that it was trained on
+
+    @classmethod
+    def create(cls, config: Config, dataset: Dataset) -> Learner:
+        items = dataset.training_items(config)
+        kind, _ = MODELS[config.model]
+        tokens = kind.vocabulary(dataset.frequent_words(items, config.min_count))
+        spoken = []
+        if kind.reads_speech and "speech" in dataset.arrays:
+            spoken = dataset.frequent_words(items, config.speech_min_count, "speech")
+        vocabulary = Vocabulary(list(dict.fromkeys([*tokens, *spoken])))
+        known = config.plain() | {
+            "vocab_size": len(vocabulary),
+            "caption_vocab_size": len(tokens),
+            "plain": not config.speedups,
+            "poses": dataset.kind == "pose",
+            "speech_only": dataset.speech_only,
+            "feature_width": dataset.width("features"),
+            "people_width": dataset.width("people"),
+            "sentence_width": dataset.width("sentence_vectors"),
+            "scene_words": config.scene_words and "scene_words" in dataset.arrays,
+        }
+        arguments = {name: known[name] for name in _argument_names(kind) if name in known}
+        if arguments.get("vl_weight") and not arguments["sentence_width"]:
+            say(f"The VL loss is off: {dataset.folder} has no sentence vectors.")
+        torch.manual_seed(config.seed)
+        model = kind(**arguments)
+        if config.word_vectors:
+            _start_word_table(model, vocabulary, Path(config.word_vectors))
+        scaling = None
+        if config.standardise:
+            mean, deviation, _ = dataset.moments(items)
+            scaling = torch.from_numpy(mean), deviation
+        return cls(config, model.to(choose_device(config.device)), arguments, vocabulary, scaling, dataset.description)
+
+    @classmethod
+    def load(cls, run: Run, device: str) -> Learner:
+        saved = load_checkpoint(run.best)
+        config = replace(Config(**checked(saved["config"], run.best)), device=device)
+        kind, _ = MODELS[config.model]
+        model = kind(**saved["arguments"])
+        model.load_state_dict(saved["weights"])
+        model.to(choose_device(device)).eval()
+        return cls(config, model, saved["arguments"], Vocabulary(saved["vocabulary"]), saved["scaling"], saved["data"])
+
+    def checkpoint(self) -> dict[str, Any]:
+        return {
+            "config": self.config.plain(),
+            "arguments": self.arguments,
+            "weights": self.model.state_dict(),
+            "vocabulary": self.vocabulary.tokens,
+            "scaling": self.scaling,
+            "data": self.data,
+        }
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device if self.model.learns else torch.device("cpu")
+
+    def features(self, dataset: Dataset) -> Features:
+        return Features(dataset, self.device, self.scaling)
+
+    def examples(self, features: Features, items: Array, training: bool = False, every_event: bool = False) -> Examples:
+        events = self.config.max_events if training else self.config.max_events_decoded
+        return Examples(features, items, self.vocabulary, self.config, 1 << 30 if every_event else events)
+
+    def describe(self, examples: Examples, beam: int) -> list[list[str]]:
+        """Each item's generated sentences: one for each event of a video, else just one."""
+        described: list[list[str]] = [[] for _ in examples.items]
+        for block in examples.blocks(examples.distinct_scenes):
+            scenes = examples.scenes(block)
+            most = self.config.max_events_decoded
+            if examples.video:  # memory grows with the square of a video's events, so a long one starts afresh
+                scenes["events"] = torch.tensor(
+                    [min(most, n - i) for n in scenes["events"].tolist() for i in range(0, n, most)]
+                )
+            with cpu.fast_products(self.config, self.device):
+                captions = self.model.generate(scenes, beam, self.config.max_length)
+            for owner, ids in zip(examples.owners[block], captions, strict=True):
+                described[owner].append(self.vocabulary.decode(ids))
+        return described
+
+    @torch.no_grad()
+    def vectors(self, examples: Examples) -> torch.Tensor:
+        blocks = examples.blocks(examples.distinct_scenes)
+        with cpu.fast_products(self.config, self.device):
+            return torch.cat([self.model.encode(examples.scenes(block)) for block in blocks])
+
+    def token_losses(self, examples: Examples, sentences: Array) -> Array:
+        blocks = examples.blocks(sentences, 32 if examples.video else 256)
+        with cpu.fast_products(self.config, self.device):
+            return np.concatenate(
+                [-self.model.score(examples.scenes(b), *examples.text(b)).cpu().numpy() for b in blocks]
+            )
+
+
+def _argument_names(kind: type) -> list[str]:
+    """Those of a model's constructor, and those of its parent's if it passes **options on."""
+    parameters = inspect.signature(kind).parameters.values()
+    names = [parameter.name for parameter in parameters]
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters) and kind is not models.Captioner:
+        names += _argument_names(kind.__bases__[0])
+    return names
+
+
+def _start_word_table(model: models.Captioner, vocabulary: Vocabulary, path: Path) -> None:
+    table = getattr(model, "word_table", None)
+    if table is None:
+        raise UserError("this model has no word table for word_vectors to start.")
+    vectors = read_word_vectors(path, vocabulary.tokens, table.embedding_dim)
+    if not vectors:
+        raise UserError(f"{path} has a vector for no word of the vocabulary.")
+    say(f"{path} has vectors for {len(vectors)} of {len(vocabulary)} tokens; the others start at random.")
+    weights = table.weight.data.normal_(std=0.4)
+    weights[vocabulary.encode(vectors)] = torch.from_numpy(np.stack([*vectors.values()])).float()
