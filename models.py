@@ -37,6 +37,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
@@ -347,7 +348,7 @@ class LSTMCaptioner(RecurrentCaptioner):
             return input_map(embedding(send(words, self.output.weight)))
 
         steps = TimeSteps(tokens, keep, self.plain)
-        all_gates = word_gates(steps.inputs) if self.plain else once_per_word(word_gates, steps.inputs)
+        all_gates = once_each(word_gates, steps.inputs, self.plain)  # W x_t for all steps
 
         images = take(self.encode(scenes), steps.order)  # (sentences, width)
         zeros = torch.zeros_like(images, dtype=self.output.weight.dtype)
@@ -367,7 +368,9 @@ class LSTMCaptioner(RecurrentCaptioner):
     def _own_words(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """Scheduled sampling: the rows that read their own word, and a draw from each one's prediction."""
         rows = (torch.rand(len(output)) < self.sampling_chance).nonzero()[:, 0]
-        cumulative = self.output(self.dropout(take(output, rows))).float().softmax(1).cumsum(1)
+        h = self.dropout(take(output, rows))
+        logits = torch.addmm(self.output.bias[:, None], self.output.weight, h.T).T  # V h: twice as fast as h V'
+        cumulative = logits.float().softmax(1).cumsum(1).contiguous()
         drawn = torch.searchsorted(cumulative, torch.rand_like(cumulative[:, :1]))[:, 0]
         return rows, drawn.clamp(max=cumulative.size(1) - 1)
 
@@ -377,8 +380,9 @@ class LSTMCaptioner(RecurrentCaptioner):
         return self.input_map(x)
 
     def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-        output, cell = take(state, parents).chunk(2, dim=1)
-        output, cell = maxout_cell(gates + self.recurrent_map(output), cell)
+        output, cell = state.chunk(2, dim=1)
+        from_state = once_each(lambda rows: self.recurrent_map(take(output, rows)), parents, self.plain)
+        output, cell = maxout_cell(gates + from_state, take(cell, parents))
         return output, torch.cat([output, cell], 1)
 
     def start(self, vectors: Tensor) -> Tensor:
@@ -424,11 +428,15 @@ class TextModel(RecurrentCaptioner):
     def input_gates(self, x: Tensor, layer: int = 0) -> Tensor:
         return self._map(x, f"ih_l{layer}")
 
+    def _state_gates(self, state: Tensor, layer: int, rows: Tensor) -> Tensor:
+        return self._map(take(state, rows), f"hh_l{layer}")
+
     def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
         outputs: list[Tensor] = []
-        for layer, old in enumerate(take(state, parents).chunk(self.decoder.num_layers, dim=1)):
+        for layer, old in enumerate(state.chunk(self.decoder.num_layers, dim=1)):
             from_input = self.input_gates(outputs[-1], layer) if layer else gates
-            outputs.append(gru_cell(from_input, self._map(old, f"hh_l{layer}"), old))
+            from_state = once_each(partial(self._state_gates, old, layer), parents, self.plain)
+            outputs.append(gru_cell(from_input, from_state, take(old, parents)))
         return outputs[-1], torch.cat(outputs, 1)
 
 
@@ -992,9 +1000,11 @@ class TimeSteps:
         self.kept = places[keep]  # which of all the steps predict the kept tokens, in reading order
 
 
-def once_per_word(function: Callable[[Tensor], Tensor], words: Tensor) -> Tensor:
-    """function(words), computed once for each distinct word. The function must draw no random numbers."""
-    distinct, inverse = words.unique(return_inverse=True)
+def once_each(function: Callable[[Tensor], Tensor], index: Tensor, plain: bool) -> Tensor:
+    """function(index), computed once for each distinct word or parent. The function must draw no random numbers."""
+    if plain:
+        return function(index)
+    distinct, inverse = index.unique(return_inverse=True)
     return take(function(distinct), inverse)
 
 

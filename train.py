@@ -135,7 +135,7 @@ class Trainer:
             self.optimiser.zero_grad()
             loss.backward()
         if config.clip_value:
-            nn.utils.clip_grad_value_(self.model.parameters(), config.clip_value, foreach=True)
+            nn.utils.clip_grad_value_(self.model.parameters(), config.clip_value, foreach=self.device.type != "cpu")
         if config.clip_norm:
             nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm, foreach=True)
         self.optimiser.step()

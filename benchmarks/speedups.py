@@ -41,13 +41,14 @@ def lstm(scratch: Path) -> Iterator[Case]:
     for step, when in ((0, "first epoch"), (trainer.steps - 1, "with scheduled sampling")):
         work = partial(trainer.update, step, trainer.batch(step))
         yield f"TimeSteps, {when}", work, patch("models.TimeSteps", _always(models.TimeSteps, 2, True))
-        yield f"once_per_word, {when}", work, patch("models.once_per_word", lambda function, words: function(words))
+        yield f"once_each, {when}", work, patch("models.once_each", _always(models.once_each, 2, True))
         yield f"in_loop, {when}", work, patch("models.in_loop", lambda layer: layer)
 
 
 def beam(scratch: Path) -> Iterator[Case]:
     trainer = workloads.trainer("coco_vanilla", scratch, device="cpu")
     model: Any = trainer.model.eval()
+    model.output.bias.data[0] = -100  # or random weights could end every caption at once
     states = model.start(model.encode(trainer.val.scenes(trainer.val.distinct_scenes[:20]))).detach()
     with torch.no_grad():
         steps = {"step": model._stepper(10**9)}  # the table's own cost is spread over thousands of images
@@ -55,8 +56,9 @@ def beam(scratch: Path) -> Iterator[Case]:
     @torch.no_grad()
     def work() -> object:
         with cpu.fast_products(trainer.config, trainer.device):
-            return models.beam_search(steps["step"], states, 10, 6)
+            return models.beam_search(steps["step"], states, 10, 4)
 
+    yield "once_each, beam search", work, patch("models.once_each", _always(models.once_each, 2, True))
     yield "tabled, beam search", work, patch.dict(steps, step=model._stepper(0))
 
 
@@ -70,6 +72,7 @@ def retrieval(scratch: Path) -> Iterator[Case]:
             return model.score_pairs(torch.zeros(1, 2 * 768), *text)
 
     tree = models.PrefixTree
+    yield "once_each, retrieval", work, patch("models.once_each", _always(models.once_each, 2, True))
     yield "tabled, retrieval", work, patch("models.tabled", lambda function, vocabulary: function)
     yield "PrefixTree", work, patch("models.PrefixTree", lambda tokens, lengths, share: tree(tokens, lengths, False))
 
