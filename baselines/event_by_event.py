@@ -86,12 +86,16 @@ class EventByEvent(ParagraphCaptioner):
         raise NotImplementedError
 
     def _read(self, event: Event, ids: Tensor, first: int, features: Tensor | None = None) -> Tensor:
-        """Add slots to an event, numbered from `first`. Slots without features have a zero vector."""
+        """Add slots to an event, numbered from `first`, and return their final states: (videos, new slots, width).
+
+        The input is D(LN(Word(token) + Proj(features) + type + position)). Slots without features have a zero vector.
+        """
         table = self.word_table.weight
         slots = first + torch.arange(ids.size(1))
         event.slots = torch.cat([event.slots, slots])
         event.real = torch.cat([event.real.view(len(ids), -1), ids != PAD], 1)
-        features = table.new_zeros(*ids.shape, self.video_proj.linear.in_features) if features is None else features
+        if features is None:
+            features = table.new_zeros(*ids.shape, self.video_proj.linear.in_features)
         x = self.word_proj(take(table, ids)) + self.video_proj(features) + self.type_table.weight[int(first > 0)]
         if self.absolute_positions:
             x = x + sinusoids(send(slots, x), x.size(2)).flatten(1)
@@ -118,14 +122,17 @@ class EventByEvent(ParagraphCaptioner):
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
         width = self.text_slots if self.reads_padding else tokens.size(1) + 1
-        ids = F.pad(F.pad(tokens, (1, 0), value=BOS), (0, width - tokens.size(1) - 1)) * within(lengths + 1, width)
-        order, states = zip(
-            *((s, self._read(e, ids[s], self.video_slots)) for s, e in self._events(scenes)), strict=True
-        )
+        ids = F.pad(tokens, (1, 0), value=BOS)
+        ids = F.pad(ids, (0, width - ids.size(1))) * within(lengths + 1, width)
+        order = []
+        states = []
+        for sentences, event in self._events(scenes):
+            order.append(sentences)
+            states.append(self._read(event, ids[sentences], self.video_slots))
+        rank = torch.cat(order).argsort()  # of each sentence among those read
         sentence, place = keep.nonzero(as_tuple=True)
-        return self.head(
-            take(torch.cat(states).flatten(0, 1), torch.cat(order).argsort()[sentence] * width + place)
-        ), 0.0
+        kept = take(torch.cat(states).flatten(0, 1), rank[sentence] * width + place)
+        return self.head(kept), 0.0
 
     def encode(self, scenes: Scenes) -> Tensor:
         """The mean final video state, with each event read as if it were the first."""

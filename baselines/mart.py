@@ -12,26 +12,39 @@ from models import (
     Add,
     Attention,
     Dropout,
+    activation,
     layer_norm,
     send,
 )
 
 
 class MARTLayer(nn.Module):
+    """For an event's slots X and the layer's memory vector M:
+
+        A = Add(Attn(X), X)                                     I = GELU(W A)
+        output = Add(W Attn(queries I; keys and values [M; I]), A)
+
+    After the event, with S = Attn(query M; keys and values I):
+
+        C = tanh(U_1 M + W S)     G = sigmoid(U_2 M + W S)      M <- (1 - G) C + G M
+    """
+
     def __init__(self, width: int, heads: int, dropout: float, mish: bool) -> None:
         super().__init__()
-        self.attn, self.memory_attn, self.summary_attn = (Attention(width, heads, dropout) for _ in range(3))
+        self.attn = Attention(width, heads, dropout)
+        self.memory_attn = Attention(width, heads, dropout)
+        self.summary_attn = Attention(width, heads, dropout)
         self.attn_add = Add(width, dropout)
         self.out_add = Add(width, dropout)
         self.memory_out = nn.Linear(width, width)
-        self.inner = nn.Sequential(nn.Linear(width, width), nn.Mish() if mish else nn.GELU())
+        self.inner = nn.Sequential(nn.Linear(width, width), activation(mish, nn.GELU))
         self.start_bias = nn.Parameter(torch.zeros(()))
         self.start = nn.Sequential(nn.Linear(width, width), layer_norm(width), Dropout(dropout))
-        self.from_memory = nn.Linear(width, 2 * width, bias=False)
+        self.from_memory = nn.Linear(width, 2 * width, bias=False)  # U_1 and U_2
         self.from_summary = nn.Linear(width, 2 * width)
 
     def updated(self, cache: Cache, real: Tensor) -> Tensor:
-        """The memory after an event: a gated mix of the old one and a summary of the event."""
+        """M after an event, (videos, 1, width). `real` is (videos, slots)."""
         memory = cache["memory"]
         inner = cache["inner"]
         attn = self.summary_attn
@@ -40,11 +53,12 @@ class MARTLayer(nn.Module):
         return (1 - gate.sigmoid()) * candidate.tanh() + gate.sigmoid() * memory
 
     def forward(self, x: Tensor, visible: Tensor, cache: Cache) -> Tensor:
+        """x is (videos, new slots, width), and `visible` is (videos, new slots, all slots so far)."""
         a = self.attn_add(self_attend(self.attn, x, cache, "first", visible), x)
         inner = self.inner(a)
-        if "memory" not in cache:  # the first event's video slots
+        if "memory" not in cache:  # the first event's video slots start it
             cache["memory"] = self.start(masked_mean(inner, visible[:, 0]) + self.start_bias)[:, None]
-        if "inner" not in cache:
+        if "inner" not in cache:  # M is the first key and value of the second attention
             cache["second keys"] = self.memory_attn.key(cache["memory"])
             cache["second values"] = self.memory_attn.value(cache["memory"])
         cache.extend("inner", inner)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from models import (
     Attention,
+    activation,
     number,
     take,
 )
@@ -39,4 +40,4 @@ def masked_mean(x: Tensor, real: Tensor) -> Tensor:
 
 
 def feed_forward_network(width: int, mish: bool, dropout: nn.Module) -> nn.Module:
-    return nn.Sequential(nn.Linear(width, width), nn.Mish() if mish else nn.ReLU(), dropout, nn.Linear(width, width))
+    return nn.Sequential(nn.Linear(width, width), activation(mish, nn.ReLU), dropout, nn.Linear(width, width))

@@ -19,9 +19,18 @@ from models import (
 
 
 class XLLayer(nn.Module):
+    """Attention by content and by distance, then a feed-forward network, each followed by LN.
+
+    score_ij = ((q_i + u) . k_j + (q_i + v) . W R_i-j) / sqrt(head width)
+    """
+
     def __init__(self, width: int, dropout: float, mish: bool) -> None:
         super().__init__()
-        self.query, self.key, self.value, self.out, self.position = (nn.Linear(width, width, False) for _ in range(5))
+        self.query = nn.Linear(width, width, bias=False)
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width, bias=False)
+        self.out = nn.Linear(width, width, bias=False)
+        self.position = nn.Linear(width, width, bias=False)
         self.feed_forward = feed_forward_network(width, mish, Dropout(dropout))
         self.dropout = Dropout(dropout)
         self.attn_norm = layer_norm(width)
@@ -31,14 +40,20 @@ class XLLayer(nn.Module):
         return [cache.extend("keys", self.key(x)), cache.extend("values", self.value(x))]
 
     def forward(self, x: Tensor, visible: Tensor, distance: Tensor, biases: Tensor, cache: Cache) -> Tensor:
-        """`distance` indexes cache["positions"] for each query and key; `biases` are u and v."""
+        """x is (videos, new slots, width). `distance` is (new slots, keys), and indexes cache["positions"], W R.
+
+        `biases` is u and v: (2, heads, 1, head width).
+        """
+        u, v = biases
         cache.extend("inputs", x)
-        heads = (self.query(x), *self.remember(x, cache), cache["positions"])
-        q, k, v, r = (part.unflatten(2, (biases.size(1), -1)).transpose(1, 2) for part in heads)
-        by_position = ((q + biases[1]) @ r.mT).gather(3, distance.expand(*q.shape[:2], -1, -1)) / math.sqrt(q.size(3))
-        y = F.scaled_dot_product_attention(
-            (q + biases[0]).to(k.dtype), k, v, by_position.masked_fill(~visible[:, None], -math.inf)
-        )
+        whole = (self.query(x), *self.remember(x, cache), cache["positions"])
+        q, keys, values, r = (part.unflatten(2, (len(u), -1)).transpose(1, 2) for part in whole)  # (videos, heads, ...)
+
+        at_each_distance = (q + v) @ r.mT
+        by_position = at_each_distance.gather(3, distance.expand(*q.shape[:2], -1, -1)) / math.sqrt(q.size(3))
+        by_position = by_position.masked_fill(~visible[:, None], -math.inf)
+        y = F.scaled_dot_product_attention((q + u).to(keys.dtype), keys, values, by_position)  # adds the two scores
+
         x = self.attn_norm(x + self.dropout(self.out(y.transpose(1, 2).flatten(2))))
         return self.ff_norm(x + self.dropout(self.feed_forward(x)))
 

@@ -37,7 +37,10 @@ class Residual(nn.Module):
 
 
 class VanillaLayer(nn.Module):
-    """Self-attention, in the decoder also attention to the video, and a feed-forward network."""
+    """Self-attention, in the decoder also attention to the video, and a feed-forward network.
+
+    Each is followed by a Residual. States are (events, slots, width), and attention is scaled by 1 / sqrt(width).
+    """
 
     def __init__(self, width: int, heads: int, dropout: float, mish: bool, decoder: bool) -> None:
         super().__init__()
@@ -96,7 +99,9 @@ class VanillaTransformer(ParagraphCaptioner):
         caches = []
         real = within(rows, int(rows.max()) + 1)
         x = self._positioned(padded(self.video_in(scenes["features"]), real))
-        mask = send(real.float().scatter(1, rows[:, None], (self.rows - rows[:, None]).float()).log(), x)[:, None]
+        padding_rows = (self.rows - rows[:, None]).float()
+        copies = real.float().scatter(1, rows[:, None], padding_rows)  # (events, rows + 1): how many each stands for
+        mask = send(copies.log(), x)[:, None]
         on_device = send(real, x)[..., None]
         x = x * on_device
         for layer in self.encoder:

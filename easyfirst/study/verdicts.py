@@ -183,6 +183,8 @@ class Table:
             baseline = rows[plan["baseline"]]
             at = plan["saving_at"] or baseline[len(baseline) // 2].size or 1
             self.lines = [_regression_line(own, baseline, metric, at) for own in rows.values()]
+            for line in self.row(self.floor_row or ""):
+                line.cells |= {name: Cell(reason="only a trained row can save data") for name in REGRESSION[3:]}
             self.metrics = REGRESSION
             self.notes.append(f"Fits of {metric} = a ln(items) + b. Savings are percentages of {at:,} items.")
         scored = [r["splits"][plan["split"]] for r in self.records.values() if plan["split"] in r.get("splits", {})]
