@@ -21,7 +21,7 @@ import numpy as np
 from easyfirst.data.media.extraction import Extractor
 from easyfirst.data.readers import manifest, poses
 from easyfirst.data.readers.images import IMAGE_SUFFIXES
-from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, speech_during, subtitles_beside
+from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, subtitles_beside
 from easyfirst.data.readers.subtitles import read_subtitles, seconds
 from easyfirst.data.readers.video_features import as_rows, row_spans
 from easyfirst.data.writer import Item, Loader, Source, write_dataset
@@ -94,11 +94,12 @@ def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loa
         subtitles = subtitles_beside(item.file)
         arrays = visual(item) if visual else {}
         if not visual:
-            lines = read_subtitles(subtitles)
-            if not lines:
+            ends = [line.end for line in read_subtitles(subtitles)]
+            ends += [end for _, end in args.segments or ()]  # the video may go on in silence
+            if not ends:
                 raise UserError(f"nothing is said in {subtitles}.")
-            _give_segments(item, max(line.end for line in lines), args)
-        item.speech = speech_during(subtitles, item.spans or [])
+            _give_segments(item, max(ends), args)
+        item.subtitles = subtitles
         return WithSpeech()(item) | arrays
 
     return load
@@ -192,6 +193,18 @@ def formatted(captions: list[dict[str, Any]], form: str) -> str:
     )
 
 
+def _holds_speech_of(out: Path, files: list[Path], learner: Learner) -> bool:
+    """Whether the run reads speech, and this file is, or would be taken for, the subtitles of one of the others."""
+    stem = out.resolve().with_suffix("")
+    beside = any(file.resolve().with_suffix("") in (stem, stem.with_suffix("")) for file in files)
+    return (
+        beside
+        and out.suffix.lower() in SUBTITLE_SUFFIXES
+        and "speech" in learner.data["arrays"]
+        and not _speech_only(learner)
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path, help="images, pose files, videos, .npy features, or folders")
@@ -211,12 +224,11 @@ def main() -> None:
     learner = Learner.load(Run(args.run), args.device)
     kind = learner.data["kind"]
     files = gather(args.files, "subtitle file" if _speech_only(learner) else kind)
-    inputs = files + [subtitles_beside(file) for file in files if "speech" in learner.data["arrays"]]
     form = args.format or {".json": "json", ".vtt": "vtt"}.get(args.out.suffix.lower() if args.out else "", "text")
     if (form == "vtt" and (kind != "video" or len(files) > 1)) or (args.segments and kind != "video"):
         raise UserError("WebVTT and --segments are for a video run, and WebVTT for one video at a time.")
-    if args.out and args.out.resolve() in map(Path.resolve, inputs):
-        raise UserError(f"{args.out} is one of the files to caption. Choose another --out.")
+    if args.out and (args.out.resolve() in map(Path.resolve, files) or _holds_speech_of(args.out, files, learner)):
+        raise UserError(f"{args.out} is one of the files to caption, or their subtitles. Choose another --out.")
     if learner.data["source"] == "demo":
         say("This run was trained on demo data.")
     text = formatted(describe(learner, files, args), form)

@@ -36,8 +36,8 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -120,7 +120,7 @@ def _real(lengths: Indices, width: int) -> NDArray[np.bool_]:
 # Pacings
 
 # The share of the data that counts as easy, from the progress through stage 1 (0 to 1) and the starting share.
-# A line added here is at once a choice of the config key `pacing`, and of `sweep.py --compare`.
+# A line added here is at once a choice of the config key `pacing`, and of `--compare concreteness+NAME`.
 PACINGS: dict[str, Callable[[float, float], float]] = {
     "two_stage": lambda progress, start: start,  # Yu et al., section II-C
     "linear": lambda progress, start: start + (1 - start) * progress,
@@ -138,12 +138,13 @@ class Pacing:
     def __post_init__(self) -> None:
         if self.shape not in PACINGS:
             raise ValueError(f"pacing must be one of {', '.join(PACINGS)}, not {self.shape!r}")
+        self.function = PACINGS[self.shape]
 
     def share(self, step: int) -> float:
         """The share of the data that is meant to be easy at a step, to the nearest percent."""
         if step >= self.switch:
             return 1.0
-        return round(PACINGS[self.shape](step / self.switch, self.start), 2)
+        return round(self.function(step / self.switch, self.start), 2)
 
     def observe(self, step: int, losses: Sequence[float]) -> None:
         """Take the mean training loss of each stretch of steps so far, for the plateau stop."""
@@ -232,7 +233,10 @@ class EasyShare(ByDifficulty):
 
 
 class Soft(ByDifficulty):
-    """Soft selection: phi is in proportion to exp(-Q), which for a teacher's losses is its probability."""
+    """Soft selection: phi is in proportion to exp(-Q), which is the teacher's P, since its Q is -log P.
+
+    For sentences, `sentence_difficulty` chooses between the paper's P(sentence) and its per-token geometric mean.
+    """
 
     def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
         super().__init__(difficulty, lengths)
@@ -268,7 +272,7 @@ class SelfPaced(Selection):
         order = losses.detach().masked_fill(weights == 0, math.inf).flatten().argsort(stable=True)
         ranks = order.argsort().view_as(weights)
         kept = weights * (ranks < share * (weights > 0).sum())
-        return kept / kept.sum()
+        return kept / kept.sum().clamp(min=1e-30)
 
 
 # Sampling
@@ -341,11 +345,30 @@ class Draw(NamedTuple):
     weights: NDArray[np.float32]  # (sentences, longest); they sum to 1, or to 0 if the batch has no easy token
 
 
+def _of_part(part: str, name: str) -> Any:
+    """An attribute that reads and sets one of a part's."""
+    return property(
+        lambda self: getattr(getattr(self, part), name), lambda self, value: setattr(getattr(self, part), name, value)
+    )
+
+
 class Composed:
     """Says, for a step, which sentences to train on, their token weights, the noise and the dropout.
 
     `double_batch` draws twice as many items while a two-stage selection hides the hard tokens, as Yu et al. do.
     """
+
+    switch = _of_part("stage1", "switch")
+    start_share = _of_part("stage1", "start")
+    pacing = _of_part("stage1", "function")
+    plateau = _of_part("stage1", "plateau")
+    lengths = _of_part("sampler", "lengths")
+    starts = _of_part("sampler", "starts")
+    count = _of_part("sampler", "count")
+    batch_size = _of_part("sampler", "batch_size")
+    per_item = _of_part("sampler", "per_item")
+    seed = _of_part("sampler", "seed")
+    steps_per_epoch = _of_part("sampler", "steps_per_epoch")
 
     def __init__(
         self,
@@ -359,26 +382,15 @@ class Composed:
             raise ValueError("a selection needs a pacing, such as Pacing(switch=1000), to say how long it lasts")
         self.sampler = sampler
         self.selection = selection or Selection()
-        self.stage1 = pacing if selection and pacing else Pacing(switch=0)
+        self.stage1 = pacing if selection and pacing else replace(pacing or Pacing(), switch=0)
         self.ramps = ramps or Ramps()
         self.doubled = double_batch and self.selection.hides_tokens and self.stage1.shape == "two_stage"
-        self.lengths = sampler.lengths
         self.width = self.selection.width or int(self.lengths.max())
-        self.starts = sampler.starts
-        self.count = sampler.count
-        self.batch_size = sampler.batch_size
-        self.steps_per_epoch = sampler.steps_per_epoch
         self.difficulty = selection.difficulty if isinstance(selection, ByDifficulty) else None
-        self._uniform = np.ones(len(self.lengths))
-        self._last_weights: dict[float, Floats | None] = {}  # by share
-
-    @property
-    def switch(self) -> int:
-        return self.stage1.switch
-
-    @switch.setter
-    def switch(self, step: int) -> None:
-        self.stage1.switch = step
+        self.soft = isinstance(selection, Soft)
+        self.self_paced = isinstance(selection, SelfPaced)
+        self.by_word = self.self_paced or bool(self.selection.width)
+        self._weights_at: dict[float | None, Floats] = {}  # the last sentence weights, by the share that made them
 
     def share(self, step: int) -> float:
         return self.stage1.share(step)
@@ -395,13 +407,8 @@ class Composed:
 
     def sentence_weights(self, step: int) -> Floats:
         """phi_i of Yu et al., Eq. 2, before normalising: (all sentences,)."""
-        if step >= self.switch:
-            return self._uniform
-        share = self.share(step)
-        if share not in self._last_weights:
-            self._last_weights = {share: self.selection.sentence_weights(share)}
-        weights = self._last_weights[share]
-        return self._uniform if weights is None else weights
+        weights = self.selection.sentence_weights(self.share(step)) if step < self.switch else None
+        return np.ones(len(self.lengths)) if weights is None else weights
 
     def token_weights(self, step: int, sentences: ArrayLike) -> Floats:
         """phi_i of Yu et al., Eq. 3, before normalising: (sentences, longest), zero on padding."""
@@ -415,7 +422,10 @@ class Composed:
 
     def draw(self, step: int) -> Draw:
         positions = range(self._items_before(step), self._items_before(step + 1))
-        sentences, factors = self.sampler.deal(step, positions, self.sentence_weights(step))
+        share = self.share(step) if step < self.switch else None
+        if share not in self._weights_at:
+            self._weights_at = {share: self.sentence_weights(step)}
+        sentences, factors = self.sampler.deal(step, positions, self._weights_at[share])
         weights = self.token_weights(step, sentences) * factors[:, None]
         return Draw(sentences, (weights / (weights.sum() or 1)).astype(np.float32))
 
@@ -461,13 +471,3 @@ class Curriculum(Composed):
             Ramps(noise, dropout),
             double_batch and not soft,
         )
-        # The settings, for callers to read.
-        self.difficulty = None if selection is None else selection.difficulty
-        self.by_word = self_paced or (selection is not None and selection.by_word)
-        self.soft = soft
-        self.self_paced = self_paced
-        self.start_share = share
-        self.pacing = PACINGS[pacing]
-        self.plateau = plateau
-        self.per_item = per_item
-        self.seed = seed

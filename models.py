@@ -93,6 +93,11 @@ def spread(values: Tensor, mask: Tensor) -> Tensor:
     return values.new_zeros(mask.numel()).index_copy(0, places, values).view(mask.shape)
 
 
+def full_precision(x: Tensor) -> Tensor:
+    """bf16 as float32. float64 stays, so that gradients can be checked by finite differences."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
 def reach(keep: Tensor) -> Tensor:
     """How many steps of each sentence must run to get to its last kept token."""
     return (keep * torch.arange(1, keep.size(1) + 1)).amax(1)
@@ -140,14 +145,14 @@ class Captioner(nn.Module):
         """
         keep = within(lengths, tokens.size(1)) if keep is None else keep
         logits, auxiliary = self.predict(scenes, tokens, lengths, keep)
-        return spread(self.token_loss(logits.float(), tokens, keep), keep), auxiliary
+        return spread(self.token_loss(full_precision(logits), tokens, keep), keep), auxiliary
 
     @torch.no_grad()
     def score(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         """log P(token | scene, earlier tokens), shaped like `tokens`."""
         keep = within(lengths, tokens.size(1))
         logits, _ = self.predict(scenes, tokens, lengths, keep)
-        return -spread(Captioner.token_loss(self, logits.float(), tokens, keep), keep)
+        return -spread(Captioner.token_loss(self, full_precision(logits), tokens, keep), keep)
 
 
 class Average:
@@ -341,7 +346,8 @@ class LSTMCaptioner(RecurrentCaptioner):
         return self.image(scenes["features"])
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
-        layers = (self.embedding, self.input_map, self.recurrent_map)
+        overridden = type(self).input_gates is not LSTMCaptioner.input_gates
+        layers = (self.embedding, self.input_gates if overridden else self.input_map, self.recurrent_map)
         embedding, input_map, recurrent_map = layers if self.plain else map(in_loop, layers)
 
         def word_gates(words: Tensor) -> Tensor:
@@ -368,8 +374,7 @@ class LSTMCaptioner(RecurrentCaptioner):
     def _own_words(self, output: Tensor) -> tuple[Tensor, Tensor]:
         """Scheduled sampling: the rows that read their own word, and a draw from each one's prediction."""
         rows = (torch.rand(len(output)) < self.sampling_chance).nonzero()[:, 0]
-        h = self.dropout(take(output, rows))
-        logits = torch.addmm(self.output.bias[:, None], self.output.weight, h.T).T  # V h: twice as fast as h V'
+        logits = on_few_rows(self.output, self.dropout(take(output, rows)))
         cumulative = logits.float().softmax(1).cumsum(1).contiguous()
         drawn = torch.searchsorted(cumulative, torch.rand_like(cumulative[:, :1]))[:, 0]
         return rows, drawn.clamp(max=cumulative.size(1) - 1)
@@ -809,8 +814,9 @@ class VLTinT(ParagraphCaptioner):
             known = scenes["scene_words"] >= 0
             ids = scenes["scene_words"][known]
             words = number(known)
-            if not self.plain and (self.share_word_dropout or not self.training):
-                ids, words[known] = ids.unique(return_inverse=True)
+            if self.share_word_dropout or not self.training:
+                ids, place = ids.unique(return_inverse=True)
+                words[known] = place
             parts.append(self.words_pool(self.word_vectors(ids), of_slots(words, -1), query))
 
         return self.fusion_pool(torch.cat(parts), side_by_side(len(row), len(parts)))
@@ -872,7 +878,7 @@ class VLTinT(ParagraphCaptioner):
         v = F.normalize(self.vl_map(events), dim=1)
         s = F.normalize(sentences, dim=1)
         similarity = self.vl_scale.exp() * v @ s.T
-        return -similarity.float().log_softmax(1).trace()
+        return -full_precision(similarity).log_softmax(1).trace()
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, Tensor | float]:
         x, vl_loss = self.text_states(scenes, tokens, lengths, keep)
@@ -994,7 +1000,8 @@ class TimeSteps:
     def __init__(self, tokens: Tensor, keep: Tensor, plain: bool) -> None:
         self.order, live = longest_first(reach(torch.ones_like(keep) if plain else keep))
         self.sizes = live.sum(1)  # (time,): sentences at each step, which are the first of `order`
-        self.inputs = F.pad(tokens, (1, 0))[self.order, : len(live)].T[live]  # (all steps,): the word that each reads
+        shifted = F.pad(tokens, (1, 0))[self.order, : len(live)]  # the start token, then the words
+        self.inputs = shifted.T[live]  # (all steps,): the word that each reads
         places = torch.zeros_like(tokens)
         places[self.order, : len(live)] = number(live).T
         self.kept = places[keep]  # which of all the steps predict the kept tokens, in reading order
@@ -1014,17 +1021,31 @@ def tabled(function: Callable[[Tensor], Tensor], vocabulary: Tensor) -> Callable
     return lambda words: table.index_select(0, words)
 
 
-def in_loop(layer: nn.Module) -> Callable[[Tensor], Tensor]:
+def _is_bare(layer: object, kind: type[nn.Module]) -> bool:
+    """Whether it is torch's own layer of that kind, with no hooks, and so does only what its weights say."""
+    if type(layer) is not kind:
+        return False
+    assert isinstance(layer, nn.Module)
+    return not (layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks)
+
+
+def on_few_rows(layer: nn.Linear, x: Tensor) -> Tensor:
+    """layer(x), computed as W x' rather than x W', which for a dozen rows can be twice as fast."""
+    if not _is_bare(layer, nn.Linear) or layer.bias is None:
+        return layer(x)
+    return torch.addmm(layer.bias[:, None], layer.weight, x.T).T
+
+
+def in_loop(layer: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     """The same layer, for use at many time steps.
 
     Autograd would make a whole weight gradient at each use and add them up. This collects each use's
     input and output gradient, and makes one. It knows nothing of what surrounds the layer. Anything
     but torch's own Linear or Embedding, with no options or hooks, is left to autograd.
     """
-    is_linear = type(layer) is nn.Linear
-    is_embedding = type(layer) is nn.Embedding and layer.extra_repr().count(",") == 1  # just its two sizes
-    hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-    if not (is_linear or is_embedding) or hooked or not torch.is_grad_enabled():
+    is_linear = _is_bare(layer, nn.Linear)
+    is_embedding = _is_bare(layer, nn.Embedding) and "=" not in repr(layer)  # which names any option that is set
+    if not (is_linear or is_embedding) or not torch.is_grad_enabled():
         return layer
     assert isinstance(layer, nn.Linear | nn.Embedding)
     uses: dict[object, tuple[Tensor, Tensor]] = {}
@@ -1095,8 +1116,10 @@ class PrefixTree:
         self.depths = []
         for depth in range(int(lengths.max())):
             live = (lengths > depth).nonzero()[:, 0]
-            keys = torch.stack([node[live], inputs[live, depth], 0 * live if share else live], 1)
-            nodes, node[live] = keys.unique(dim=0, return_inverse=True)
+            owner = torch.zeros_like(live) if share else live
+            keys = torch.stack([node[live], inputs[live, depth], owner], 1)
+            nodes, place = keys.unique(dim=0, return_inverse=True)
+            node[live] = place
             self.depths.append(_Depth(nodes[:, 0], nodes[:, 1], live, node[live], tokens[live, depth]))
         self.widest = max(len(depth.words) for depth in self.depths)
 

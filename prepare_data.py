@@ -92,7 +92,9 @@ def read(args: argparse.Namespace) -> Source:
     kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features))
     if kind == "pose":
         return Source(kind, "manifest", items, poses.pose_loader(args.fps), poses.ENCODER, tally)
-    if not any(item.speech for item in items):
+    if not any(item.subtitles and item.subtitles.is_file() for item in items):
+        for item in (item for item in items if item.subtitles):
+            tally.add("subtitle files are missing, so the dataset has no speech", item.subtitles)
         return _with_features(args, kind, "manifest", items, tally)
     if not args.features and all(map(manifest.is_subtitles, items)):
         return Source(kind, "manifest", items, WithSpeech(), SPEECH_ENCODER, tally, note="The input is speech.")

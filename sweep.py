@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 import os
 import sys
 import time
@@ -131,6 +132,10 @@ def say_what_is_missing(plans: Sequence[Plan]) -> None:
         say(f"{java.MISSING}: METEOR will be empty, and so will all text scores of images and poses.")
     if not language.available() and any(config.recall for plan in plans for config in plan.configs.values()):
         say(f"{language.MISSING}: verb and noun recall will be empty.")
+    for plan in plans:
+        for first, second in itertools.combinations(plan.stored["lines"], 2):
+            if first["runs"] and first["runs"] == second["runs"] and first["size"] == second["size"]:
+                say(f"{plan.stored['name']}: the rows {first['row']!r} and {second['row']!r} are the same runs.")
     for reason in sorted({line["reason"] for plan in plans for line in plan.stored["lines"]} - {"", QUOTED}):
         say(f"Some rows will be empty: {reason}.")
 
@@ -280,11 +285,13 @@ def main() -> int:
     say_what_is_missing(plans)
 
     jobs = list_jobs(plans, args.reuse)
-    todo = [] if args.no_train else [job for job in jobs.values() if not _run(job).decoded(job.config.splits)]
+    todo = [job for job in jobs.values() if not _run(job).decoded(job.config.splits)]
+    if args.no_train:
+        todo = [job for job in todo if job.config.model == FLOOR]  # which trains nothing
     say(f"{len(plans)} tables, {len(jobs)} runs, {len(todo)} to do.")
     if args.slurm and not (args.no_train or args.list):
         return slurm.submit(todo, Path(overrides.get("runs", "runs")), sys.argv[1:], args.sbatch, args.wait)
-    devices = worker_devices(overrides.get("device", "auto"), args.jobs) if todo else ["cpu"]
+    devices = worker_devices(overrides.get("device", "auto"), args.jobs) if todo and not args.no_train else ["cpu"]
     for job in todo:
         job.config = replace(job.config, threads=job.config.threads or max(1, cores() // len(devices)))
     if args.list:

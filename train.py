@@ -179,6 +179,7 @@ class Trainer:
         self.note(
             epoch=last // curriculum.steps_per_epoch,
             stage=1 if last < curriculum.switch else 2,
+            share=curriculum.share(last),
             loss=float(np.mean(progress.unlogged)),
             sentences=progress.sentences,
             noise=curriculum.noise(last),

@@ -64,10 +64,16 @@ class Nearest(Captioner):
     reads_speech = True
 
     def __init__(
-        self, vocab_size: int, nearest_items: int = 30, poses: bool = False, speech_only: bool = False
+        self,
+        vocab_size: int,
+        feature_width: int = 0,
+        nearest_items: int = 30,
+        poses: bool = False,
+        speech_only: bool = False,
     ) -> None:
         super().__init__()
         self.vocab_size = vocab_size
+        self.feature_width = feature_width  # a checkpoint's arguments tell caption.py what to accept
         self.nearest_items = nearest_items
         self.poses = poses
         self.speech_only = speech_only

@@ -37,7 +37,7 @@ def draw_selections(axes: Axes) -> None:
 
 
 def draw_pacings(axes: Axes) -> None:
-    steps = np.arange(150)
+    steps = range(150)
     for shape in curricula.PACINGS:
         pacing = curricula.Pacing(switch=100, start=0.3, shape=shape)
         axes.plot(steps, [pacing.share(step) for step in steps], label=shape)
@@ -46,7 +46,7 @@ def draw_pacings(axes: Axes) -> None:
 
 
 def draw_ramps(axes: Axes) -> None:
-    epochs = np.arange(50)
+    epochs = range(50)
     axes.plot(epochs, [curricula.noise_ramp(epoch) for epoch in epochs], label="noise deviation, Eq. 1")
     axes.plot(epochs, [curricula.dropout_ramp(epoch) for epoch in epochs], label="dropout rate, Eq. 2")
     axes.set(title="CLearViD's ramps", xlabel="epoch")
@@ -56,7 +56,7 @@ def draw_ramps(axes: Axes) -> None:
 def main() -> None:
     with matplotlib.rc_context({"font.size": 9, "svg.hashsalt": "easyfirst", "svg.fonttype": "none"}):
         figure = Figure(figsize=(8, 4.8), layout="constrained", facecolor="white")
-        top, bottom = figure.subfigures(2, 1, height_ratios=[2, 3])
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[2, 3])[:, 0]
         draw_selections(top.subplots())
         left, right = bottom.subplots(1, 2)
         draw_pacings(left)

@@ -283,10 +283,12 @@ def _scalar(name: str, value: Any) -> str:
 
 
 def _choice(name: str, text: str) -> str:
-    choices = KEYS[name].metadata["choices"]
-    if choices and text.lower() not in choices:
-        raise unknown(f"value for {name}", text, choices)
-    return text.lower() if choices or "offered" in KEYS[name].metadata else text
+    choices = {choice.lower(): choice for choice in KEYS[name].metadata["choices"]}
+    if not choices:
+        return text.lower() if "offered" in KEYS[name].metadata else text
+    if text.lower() not in choices:
+        raise unknown(f"value for {name}", text, choices.values())
+    return choices[text.lower()]
 
 
 def checked(values: Mapping[str, Any], where: object) -> dict[str, Any]:

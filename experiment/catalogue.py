@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import baselines
 import models
-from easyfirst.config import Config
+from easyfirst.config import Config, checked
 from easyfirst.data.dataset import Dataset
 from easyfirst.devices import choose_device
 from easyfirst.errors import UserError, unknown
@@ -35,6 +35,7 @@ def check(config: Config, dataset: Dataset) -> None:
     """Refuse, before any work, a config that cannot run on this dataset."""
     if config.model not in MODELS:
         raise unknown("value for model", config.model, MODELS)
+    checked({name: getattr(config, name) for name in ("difficulty", "selection", "pacing")}, "the config")
     _, kind = MODELS[config.model]
     if kind not in (dataset.kind, "any"):
         fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads in (dataset.kind, "any"))

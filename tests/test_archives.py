@@ -130,3 +130,14 @@ def test_humanml3ds_squeezed_and_nan_clips(tmp_path, prepare):
     dataset = prepare("humanml3d", tmp_path)
     assert [dataset.rows("features", item).shape for item in range(2)] == [(1, 66), (5, 66)]
     assert counted(dataset) == {"clips have a single frame": 1, "items whose poses hold NaN or infinity left out": 1}
+
+
+def test_the_usual_folders_win_over_stray_files_and_merge_with_each_other(tmp_path, prepare):
+    annotate(tmp_path, "youcook2")
+    mart(tmp_path / "scratch", "youcook2", ["aaa"])
+    for part, video in (("train", "aaa"), ("val", "bbb")):
+        (tmp_path / part / "features").mkdir(parents=True)
+        np.save(tmp_path / part / "features" / video, np.ones((5, 3)))
+    dataset = prepare("youcook2", tmp_path)
+    assert dataset.arrays["features"].shape == (10, 3)
+    assert counted(dataset) == {"layout of features passed over for arrays": 1}

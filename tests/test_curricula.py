@@ -187,3 +187,10 @@ def test_parts_compose_and_a_selection_of_your_own_is_one_method():
     assert (curriculum.noise(25 * 5), curriculum.dropout(25 * 5)) == (0.3, None)
     with pytest.raises(ValueError, match="needs a pacing"):
         Composed(Sampler(LENGTHS, 8), Short())
+
+
+def test_a_setting_changed_afterwards_takes_effect():
+    curriculum = make(difficulty=LOSSES.sum(1))
+    curriculum.sentence_weights(0)[:] = 0  # the caller's own copy
+    curriculum.pacing, curriculum.batch_size = (lambda progress, start: 0.75), 2
+    assert (curriculum.share(0), len(curriculum.draw(0).sentences)) == (0.75, 10)

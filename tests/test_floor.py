@@ -143,3 +143,14 @@ def test_a_comparison_trains_its_controls_and_shows_the_floor(demo_data, no_java
     ]
     assert [row["floor"] for row in rows[:3]] == ["does not clear"] * 3  # after four steps
     assert "Does not clear the floor" in shown
+
+
+def test_it_has_the_baselines_items_and_judges_no_row_with_others(demo_data):
+    rows = [{"name": "Base", "set": {"subset": 300}}, {"name": "Less", "set": {"subset": 40}}]
+    spec = table_specs.completed(
+        {"config": "flickr8k_vanilla", "metrics": ["cider"], "rows": rows, "floor": True}, "t", "t"
+    )
+    plan = make_plan(spec, Request({"data": str(demo_data / "images")}), Path("results"))
+    base, less, floor = plan.stored["lines"]
+    assert plan.configs[floor["runs"][0][0]].subset == 300
+    assert ("other_items" in base, less["other_items"]) == (False, True)

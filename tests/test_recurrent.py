@@ -178,23 +178,27 @@ def coupled_cell(gates, cell):
     return output_gate.sigmoid() * cell, cell
 
 
-@pytest.mark.parametrize("edit", ["cell", "map", "padding"])
+@pytest.mark.parametrize("edit", ["cell", "map", "subclass", "padding"])
 def test_an_edited_lstm_trains_on_its_own_gradient_and_decodes_with_the_edit(monkeypatch, edit):
     model, scenes = LSTMCaptioner(7, 3, 4, dropout=0).double(), {"features": torch.randn(5, 3).double()}
     tokens, lengths = sentences(5, 7)
     before = model.score(scenes, tokens, lengths)
     if edit == "cell":
         monkeypatch.setattr("models.maxout_cell", coupled_cell)
+    elif edit == "subclass":
+        model.__class__ = type("Mine", (LSTMCaptioner,), {"input_gates": lambda self, x: self.input_map(x).tanh()})
     elif edit == "map":
         model.recurrent_map = torch.nn.Sequential(model.recurrent_map, torch.nn.Tanh())
     else:
         model.embedding = torch.nn.Embedding(7, 4, padding_idx=0).double()
     after = model.score(scenes, tokens, lengths)
     assert not torch.allclose(before, after)
-    torch.testing.assert_close(model.score_pairs(model.encode(scenes), tokens, lengths).diagonal(), after.sum(1))
+    torch.testing.assert_close(
+        model.score_pairs(model.encode(scenes), tokens, lengths).diagonal(), after.sum(1).float()
+    )
 
     def loss():
-        return model.predict(scenes, tokens, lengths, within(lengths, 6))[0].square().sum()
+        return model(scenes, tokens, lengths)[0].sum()
 
     for weight, gradient in zip(model.parameters(), torch.autograd.grad(loss(), list(model.parameters())), strict=True):
         direction = torch.randn_like(weight)

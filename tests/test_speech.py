@@ -226,9 +226,23 @@ def test_a_speech_run_learns_and_captions_subtitles(demo_data, tmp_path):
     ]
     assert np.mean(right) > 0.6  # chance is 1 in 144, and a tenth of the events are silent
     (tmp_path / "mine.srt").write_text("1\n00:00:01,000 --> 00:00:06,000\ntake your fish now we boil it in a pot\n")
-    assert run("caption.py", "--run", trained.folder, "mine.srt").stdout.endswith("\tboil the fish in the pot\n")
+    said, _ = run("caption.py", "--run", trained.folder, "mine.srt", "--segments=0-8,8-20").stdout.splitlines()
+    assert said.endswith("\tboil the fish in the pot")
 
 
 def test_the_speech_model_names_what_a_dataset_lacks(small):
     with pytest.raises(UserError, match="has no speech"):
         train.train(small("activitynet", model="speech_vltint"))
+
+
+def test_a_manifests_missing_subtitles_are_counted_and_broken_ones_can_be_skipped(tmp_path, prepare):
+    np.save("v.npy", np.ones((10, 2)))
+    (tmp_path / "good.vtt").write_text(SUBTITLES)
+    (tmp_path / "broken.vtt").write_text("no cues")
+    rows = [f"{name},v.npy,{name}.vtt,0,2,a step" for name in ("good", "gone", "broken")]
+    (tmp_path / "manifest.csv").write_text("\n".join(["id,file,subtitles,start,end,caption", *rows]))
+    with pytest.raises(UserError, match="broken.vtt.*--skip-bad"):
+        prepare("manifest", tmp_path, "--fps=1")
+    dataset = prepare("manifest", tmp_path, "--fps=1", "--skip-bad")
+    assert spoken(dataset) == {"good": ["one two"], "gone": [""]}
+    assert sorted(counted(dataset).values()) == [1, 1]

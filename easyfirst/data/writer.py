@@ -38,6 +38,7 @@ class Item:
     tokens: list[str] | None = None  # space-separated, where the source brings its own
     references: list[str] | None = None  # where they are not the captions
     speech: list[str] | None = None  # what is said during each event of a video
+    subtitles: Path | None = None  # or the file that says so
 
 
 class Skip(Exception):

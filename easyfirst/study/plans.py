@@ -30,6 +30,7 @@ class PlanLine(TypedDict):
     paper: dict[str, float]
     runs: list[list[str]]  # for each seed, the names of the runs whose mean is its value
     reason: str  # why it has no runs
+    other_items: NotRequired[bool]  # it trains on other items than the floor, and so is not set against it
 
 
 class Floor(TypedDict):
@@ -121,10 +122,22 @@ def _floor_metric(spec: TableSpec, demo: bool) -> str | None:
 
 
 def _floor_row(spec: TableSpec, request: Request) -> RowSpec:
-    """No seed changes its one run, which stands beside every seed of the other rows."""
+    """It has the baseline's training items. No seed changes its one run, which stands beside every seed."""
     seeds = max(row.get("seeds", spec["seeds"]) for row in spec["rows"])
     note = _FLOOR_NOTE.format(request.base(spec).nearest_items)
-    return RowSpec(name=FLOOR_ROW, set={"model": FLOOR}, average=[{}], paper={}, seeds=seeds, note=note)
+    baseline = next(row for row in spec["rows"] if row["name"] == spec["baseline"])
+    config = request.configs(spec, baseline, {})[0]
+    same_items = {name: getattr(config, name) for name in ("subset", "subset_seed", "held_out", "held_out_after")}
+    return RowSpec(name=FLOOR_ROW, set=same_items | {"model": FLOOR}, average=[{}], paper={}, seeds=seeds, note=note)
+
+
+def _items(config: Config) -> tuple[int, int, int]:
+    """What decides a run's training items."""
+    return (
+        config.subset,
+        config.subset_seed if config.subset or config.held_out else 0,
+        config.held_out and config.held_out_after,
+    )
 
 
 def _sizes(spec: TableSpec, demo: bool) -> Sequence[int | None]:
@@ -159,6 +172,8 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
     )
     plan = Plan(results / stored["data"], stored)
     quoting = spec.get("quotes") == dataset.description["source"]
+    metric = _floor_metric(spec, dataset.demo)
+    floor = _floor_row(spec, request) if metric else None
 
     def line_of(row: RowSpec, size: int | None) -> PlanLine:
         paper = row["paper"].get(size, row["paper"].get(None, {})) if quoting else {}
@@ -172,6 +187,9 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
         line["reason"] = _obstacle(variants[0])
         if line["reason"]:
             return line
+        if floor and any(_items(c) != _items(request.configs(spec, floor, values)[0]) for c in variants):
+            line["other_items"] = True
+            line["note"] = f"{note} Trains on other items than the floor, so it is not set against it.".strip()
         seeds = request.seeds or (1 if dataset.demo else row.get("seeds", spec["seeds"]))
         for offset in range(spec["first_seed"], spec["first_seed"] + seeds):
             configs = [replace(variant, seed=variant.seed + offset) for variant in variants]
@@ -181,10 +199,9 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
         return line
 
     rows = [row for row in spec["rows"] if quoting or not row.get("quoted")]
-    metric = _floor_metric(spec, dataset.demo)
-    if metric:
+    if metric and floor:
         stored["floor"] = Floor(row=FLOOR_ROW, metric=metric)
-        rows.append(_floor_row(spec, request))
+        rows.append(floor)
     for size in _sizes(spec, dataset.demo):
         stored["lines"] += [line_of(row, size) for row in rows if size != 0 or not row.get("subsets_only")]
     return plan

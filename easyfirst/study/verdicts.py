@@ -203,7 +203,9 @@ class Table:
     def _clearances(self) -> list[Clearance]:
         floors = {line.size: line for line in self.measured if line.row == self.floor_row}
         found = []
-        for line in (line for line in self.trained if line.size in floors):
+        for line, entry in zip(self.measured, self.plan["lines"], strict=True):
+            if line.row == self.floor_row or line.size not in floors or entry.get("other_items"):
+                continue
             seeds, values = _paired([line.cells[self.floor_metric], floors[line.size].cells[self.floor_metric]])
             if seeds:
                 found.append(Clearance(line, Effect.of(values[0] - values[1])))

@@ -63,6 +63,12 @@ class Archive:
         found = [folder / name for folder, names in self.folders.items() for name in names]
         return self.own([path for path in found if re.fullmatch(pattern, path.name, re.IGNORECASE)])
 
+    def rank(self, folder: Path) -> tuple[int, int]:
+        """Lower is preferred: a folder with one of the usual names, shallowest first; then the root; then any other."""
+        if folder.name.lower() in _USUAL:
+            return 0, len(folder.parts)
+        return (1, 0) if folder == self.root else (2, 0)
+
     def by_video(self, ending: str, tally: Tally, fits: Callable[[Path], bool] = lambda _: True) -> dict[str, Path]:
         """The files `<id><ending>` in the folders that fit, by id. They may be spread over a folder for each split."""
         holding: dict[Path, dict[str, Path]] = {}
@@ -71,14 +77,16 @@ class Archive:
             files = {stem: folder / f"{stem}{ending}" for stem in stems if self.names is None or stem in self.names}
             if files:
                 holding[folder] = files
-        folders = sorted(self.own(list(holding)), key=lambda folder: folder.name.lower() not in _USUAL)
-        if folders and (folders[0] == self.root or folders[0].name.lower() in _USUAL):
-            for other in folders[1:]:
-                tally.add(f"folders of features passed over for {folders[0].name or 'the source itself'}", other)
-            return holding[folders[0]]
+        folders = sorted(self.own(list(holding)), key=self.rank)
         merged: dict[str, Path] = {}
         for folder in folders:
-            for name, path in holding[folder].items():
-                if merged.setdefault(name, path) != path:
-                    raise UserError(f"both {merged[name]} and {path} exist. Give one of the folders with --features.")
+            shared = sorted(merged.keys() & holding[folder].keys())
+            outranked = self.rank(folder) > self.rank(folders[0])
+            if shared and not outranked:
+                both = f"{merged[shared[0]]} and {holding[folder][shared[0]]}"
+                raise UserError(f"both {both} exist. Give one of the folders with --features.")
+            if outranked:
+                tally.add(f"folders of features passed over for {folders[0].name or 'the source itself'}", folder)
+            else:
+                merged |= holding[folder]
         return merged

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from easyfirst.data.readers.images import IMAGE_SUFFIXES, assign_splits, item_id, one_vector, split_name
-from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES, speech_during
+from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES
 from easyfirst.data.readers.subtitles import seconds
 from easyfirst.data.readers.video_features import as_rows, row_spans
 from easyfirst.data.readers.videos import tidy_events
@@ -97,18 +97,6 @@ def _subtitles(row: dict[str, Any], item: Item, folder: Path, tally: Tally) -> P
     return item.file if is_subtitles(item) else None
 
 
-def _add_speech(items: list[Item], subtitles: dict[str, Path], tally: Tally) -> None:
-    for item in items:
-        file = subtitles.get(str(item.id))
-        if file is None:
-            tally.add("videos have no subtitles; given no speech", item.id)
-            item.speech = [""] * len(item.captions)
-            continue
-        item.speech = speech_during(file, item.spans or [])
-        if "" in item.speech:
-            tally.add("events have no speech", item.id, item.speech.count(""))
-
-
 def _kind(item: Item) -> str:
     assert item.file is not None
     suffix = item.file.suffix.lower()
@@ -192,8 +180,8 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
     _fill_splits(items, path, seed, tally)
     if kind == "video":
         tidy_events(items, tally)
-        if subtitles:
-            _add_speech(items, subtitles, tally)
+        for item in items:
+            item.subtitles = subtitles.get(str(item.id))
     elif subtitles:
         tally.add("subtitle files ignored, as only videos have speech", next(iter(subtitles.values())), len(subtitles))
     return kind, items

@@ -14,7 +14,7 @@ import numpy as np
 from easyfirst.data.readers.archives import aliases
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.data.text import tokenise
-from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Tally
+from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
 from easyfirst.files import Array, expecting, read_json
 
@@ -119,12 +119,24 @@ class WithSpeech:
     visual: Loader | None = None
 
     def __call__(self, item: Item) -> dict[str, Any]:
-        texts = item.speech or [""] * len(item.captions)
+        texts, notes = self._speech(item)
         if max(map(len, texts)) > MAX_EVENT_SPEECH:
             raise UserError(f"an event of {item.id!r} has more than the limit of {MAX_EVENT_SPEECH} characters spoken.")
         events = [tokenise(text) for text in texts]
         rows, spans = _rows(events)
         arrays = {"speech": events, "scene_words": rows, "word_spans": spans}
         if self.visual is None:
-            return arrays | {"features": np.stack([hashed(row) for row in rows]), "spans": spans}
-        return arrays | self.visual(item)
+            return arrays | {"features": np.stack([hashed(row) for row in rows]), "spans": spans, "notes": notes}
+        seen = self.visual(item)
+        return arrays | seen | {"notes": [*notes, *seen.get("notes", ())]}
+
+    def _speech(self, item: Item) -> tuple[list[str], list[str]]:
+        """Each event's speech, and what to count about it."""
+        if item.speech is not None:
+            return item.speech, []
+        if item.subtitles and item.subtitles.is_file():
+            texts = speech_during(item.subtitles, item.spans or [])
+            return texts, ["events have no speech" for text in texts if not text]
+        if self.visual is None:
+            raise Skip("whose file is missing")
+        return ["" for _ in item.captions], ["videos have no subtitles, or their file is missing; given no speech"]

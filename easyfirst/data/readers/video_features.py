@@ -219,10 +219,14 @@ def feature_loader(
     loader = _vltint(archive, durations, round_up, tally)
     if loader:
         return loader, "VLTinT"
-    for layout, ending in (("MART", "_resnet.npy"), ("arrays", ".npy")):
-        files = archive.by_video(ending, tally)
-        if files:
-            return _Files(layout, files, durations, round_up), layout
+    found = {"MART": archive.by_video("_resnet.npy", tally), "arrays": archive.by_video(".npy", tally)}
+    layouts = sorted(
+        filter(found.get, found), key=lambda layout: archive.rank(next(iter(found[layout].values())).parent)
+    )
+    for other in layouts[1:]:
+        tally.add(f"layout of features passed over for {layouts[0]}", next(iter(found[other].values())))
+    if layouts:
+        return _Files(layouts[0], found[layouts[0]], durations, round_up), layouts[0]
     embeddings = archive.named(r".*\.h5")
     if embeddings:
         return _coot(_coot_pair(embeddings)), "COOT"
