@@ -102,7 +102,7 @@ def test_the_checksums_are_those_of_the_real_files(shared):
         assert checksum in {
             hashlib.sha256(path.read_bytes()).hexdigest() for path in (shared / "data").glob(f"*/{name}")
         }
-    assert len(known) == 9
+    assert len(known) == 13
 
 
 def test_download_takes_a_newcomer_from_nothing_to_the_speech_table(server, monkeypatch, no_java):

@@ -153,14 +153,14 @@ def test_verb_noun_pairs_of_known_sentences():
         "okay turn your feet to the right": [("turn", "foot")],
         "wave your right hand": [("wave", "hand")],
     }
-    assert dict(zip(expected, language.verb_noun_pairs(tuple(expected)), strict=True)) == expected
+    assert dict(zip(expected, verb_noun_pairs(tuple(expected)), strict=True)) == expected
     assert language.lemmatise(["Lower your left legs 3 times"]) == [["lower", "your", "left", "leg", "time"]]
 
 
 @needs_spacy
 def test_recall_of_known_predictions():
     references = [["lift your left leg and bend the knees"], ["lower the right knee"], ["come back to the centre"]]
-    assert language.recall(["lift your legs and knees", "lower the arm", "come back"], references) == {
+    assert recall(["lift your legs and knees", "lower the arm", "come back"], references) == {
         "pair_recall": [50, 0, None],
         "verb_recall": [50, 100, None],
         "noun_recall": [100, 0, None],
