@@ -90,3 +90,9 @@ def test_a_mistake_names_its_cause(tmp_path, prepare, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         prepare("manifest", "m.csv")
+
+
+def test_ids_that_differ_by_a_slip_are_counted(tmp_path, prepare):
+    np.save("a.npy", np.ones(3))
+    (tmp_path / "manifest.csv").write_text("id,file,caption\nsoup,a.npy,hot soup\nSOUP,a.npy,a bowl\n")
+    assert counted(prepare("manifest", tmp_path)) == {"ids of one file differ only in case or spelling; kept apart": 1}

@@ -10,6 +10,7 @@ from easyfirst.data.readers.predictions import read_predictions, read_references
 from easyfirst.errors import UserError
 from easyfirst.scoring import METRICS, Scorer, java
 from easyfirst.scoring.predictions import score, score_files
+from easyfirst.scoring.recall import recall, verb_noun_pairs
 from easyfirst.scoring.validation import Validator
 from easyfirst.study.statistics import bleu
 

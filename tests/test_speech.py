@@ -35,7 +35,7 @@ def recipes(folder, sentences=("chop it", "fry it")):
 def test_each_event_gets_its_own_speech_and_gaps_are_counted(tmp_path, prepare):
     recipes(tmp_path, ["chop it", "", "fry it"])  # the empty sentence is left out, and its speech with it
     speech = {f"{video}_{n}": [f"Say {n},", "now."] for video in ("a", "v_b", "d") for n in range(3)}
-    speech |= {"a_0": [], "d_2": "One string", "stranger_0": ["hello"]}
+    speech |= {"a_0": [], "d_2": "<b>One</b>&nbsp;string", "stranger_0": ["hello"]}
     dataset = prepare("youcook2", tmp_path, "--speech", dump(tmp_path / "speech.json", speech))
     assert spoken(dataset) == {
         "a": ["", "say 2 now"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -131,6 +132,16 @@ def _fill_splits(items: list[Item], path: Path, seed: int, tally: Tally) -> None
             tally.add("items share their file with an item of another split, which flatters the scores", item.id)
 
 
+def _count_near_ids(items: list[Item], tally: Tally) -> None:
+    """Such ids are probably a slip, which would part one item's captions or events."""
+    first: dict[tuple[Path | None, str], Item] = {}
+    for item in items:
+        spelling = unicodedata.normalize("NFKC", str(item.id)).casefold().strip(". ")
+        other = first.setdefault((item.file, spelling), item)
+        if other is not item:
+            tally.add("ids of one file differ only in case or spelling; kept apart", f"{other.id!r} and {item.id!r}")
+
+
 def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool = False) -> tuple[str, list[Item]]:
     """The kind of data, and its items. Rows with one id are one item's captions, or one video's events."""
     path = find(source, *(f"manifest.{end}" for end in ("jsonl", "csv", "tsv", "json"))) if source.is_dir() else source
@@ -161,6 +172,7 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
     items = list(merged.values())
     if not items:
         raise UserError(f"{path} lists no item.")
+    _count_near_ids(items, tally)
     present = [item for item in items if item.file and item.file.is_file()]
     if not present and not stored_features:
         raise UserError(f"none of the files of {path} exists, such as {items[0].file}. Paths start at the manifest.")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from easyfirst.data.readers.archives import aliases
-from easyfirst.data.readers.subtitles import read_subtitles
+from easyfirst.data.readers.subtitles import read_subtitles, without_markup
 from easyfirst.data.text import tokenise
 from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
@@ -55,7 +55,7 @@ def _joined(key: str, lines: object) -> str:
     lines = [lines] if isinstance(lines, str) else lines
     if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
         raise TypeError(f"the speech of {key} is not text")
-    return " ".join(lines)
+    return " ".join(map(without_markup, lines))
 
 
 def subtitles_beside(file: Path) -> Path:

@@ -30,12 +30,16 @@ def seconds(text: str) -> float:
     return round(sum(float(part) * 60**n for n, part in enumerate(reversed(text.replace(",", ".").split(":")))), 6)
 
 
+def without_markup(text: str) -> str:
+    """Without tags, style codes and the >> of a new speaker, and with entities as their characters."""
+    return html.unescape(re.sub(r"</?[A-Za-z][^>]*>|\{\\[^}]*\}", "", text)).replace(">>", " ")
+
+
 def _words(raw: str, start: float) -> list[tuple[float, str]]:
     parts = re.split(rf"<({_TIME})>", raw)
     words = []
     for time, text in zip([start, *map(seconds, parts[1::2])], parts[::2], strict=True):
-        plain = html.unescape(re.sub(r"</?[A-Za-z][^>]*>|\{\\[^}]*\}", "", text)).replace(">>", " ")
-        words += [(time, word) for word in plain.split()]
+        words += [(time, word) for word in without_markup(text).split()]
     return words
 
 
