@@ -351,13 +351,13 @@ class LSTMCaptioner(RecurrentCaptioner):
         embedding, input_map, recurrent_map = layers if self.plain else map(in_loop, layers)
 
         def word_gates(words: Tensor) -> Tensor:
-            return input_map(embedding(send(words, self.output.weight)))
+            return input_map(embedding(send(words, self.embedding.weight)))
 
         steps = TimeSteps(tokens, keep, self.plain)
         all_gates = once_each(word_gates, steps.inputs, self.plain)  # W x_t for all steps
 
         images = take(self.encode(scenes), steps.order)  # (sentences, width)
-        zeros = torch.zeros_like(images, dtype=self.output.weight.dtype)
+        zeros = torch.zeros_like(images[:1], dtype=self.embedding.weight.dtype)  # the state before the image
         output, cell = maxout_cell(input_map(images) + recurrent_map(zeros), zeros)
         outputs = []
         for t, gates in enumerate(all_gates.split(steps.sizes.tolist())):  # gates: (live sentences, 5 * width)
@@ -1049,14 +1049,16 @@ def in_loop(layer: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
         return layer
     assert isinstance(layer, nn.Linear | nn.Embedding)
     uses: dict[object, tuple[Tensor, Tensor]] = {}
-    link = _OneGradient.apply(layer.weight, uses)
+    bias = getattr(layer, "bias", None)
+    link = _OneGradient.apply(layer.weight, bias, uses)
+    bias = None if bias is None else bias.detach()
     weight = layer.weight.detach()
     if is_linear and torch.amp.is_autocast_available(weight.device.type):
         kind = weight.device.type
         weight = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
 
     def call(x: Tensor) -> Tensor:
-        y = F.linear(x, weight, layer.bias) if isinstance(layer, nn.Linear) else F.embedding(x, weight)
+        y = F.linear(x, weight, bias) if is_linear else F.embedding(x, weight)
         return _NoteUse.apply(y, x.detach(), link, uses)
 
     return call
@@ -1080,7 +1082,7 @@ class _NoteUse(torch.autograd.Function):
 
 class _OneGradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, uses: dict[object, tuple[Tensor, Tensor]]) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, uses: dict[object, tuple[Tensor, Tensor]]) -> Tensor:
         ctx.set_materialize_grads(False)
         ctx.shape = weight.shape
         ctx.uses = uses
@@ -1088,15 +1090,17 @@ class _OneGradient(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, None]:
+    def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         if not ctx.uses:
-            return None, None
+            return None, None, None
         gradient = torch.cat([gradient.flatten(0, -2) for _, gradient in ctx.uses.values()])
         inputs = [x for x, _ in ctx.uses.values()]
         ctx.uses.clear()
-        if inputs[0].is_floating_point():
-            return gradient.T @ torch.cat([x.flatten(0, -2) for x in inputs]).to(gradient.dtype), None
-        return gradient.new_zeros(ctx.shape).index_add_(0, torch.cat([x.flatten() for x in inputs]), gradient), None
+        if not inputs[0].is_floating_point():  # an embedding's
+            words = torch.cat([x.flatten() for x in inputs])
+            return gradient.new_zeros(ctx.shape).index_add_(0, words, gradient), None, None
+        rows = torch.cat([x.flatten(0, -2) for x in inputs]).to(gradient.dtype)
+        return gradient.T @ rows, gradient.sum(0) if ctx.needs_input_grad[1] else None, None
 
 
 class _Depth(NamedTuple):
