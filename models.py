@@ -985,7 +985,7 @@ class ResNet(nn.Module):
         return x.mean((2, 3))
 
 
-# 5. Layouts and speed-ups. benchmarks/speedups.py measures each one.
+# 5. Layouts and speed-ups. docs/performance.md says what they give.
 
 
 def longest_first(lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,8 +2,8 @@
 
 python benchmarks/speedups.py [--only lstm beam retrieval vltint]
 
-A speed-up that saves under 15% is not worth its lines. The two take turns on one thread, with the
-fast CPU path on, and the figure is the median of their ratios in processor time.
+The two take turns on one thread, with the fast CPU path on, and the figure is the median of their
+ratios in processor time.
 """
 
 from __future__ import annotations
