@@ -187,7 +187,8 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
         line["reason"] = _obstacle(variants[0])
         if line["reason"]:
             return line
-        if floor and any(_items(c) != _items(request.configs(spec, floor, values)[0]) for c in variants):
+        floor_items = floor and _items(request.configs(spec, floor, values)[0])
+        if floor_items and any(_items(variant) != floor_items for variant in variants):
             line["other_items"] = True
             line["note"] = f"{note} Trains on other items than the floor, so it is not set against it.".strip()
         seeds = request.seeds or (1 if dataset.demo else row.get("seeds", spec["seeds"]))
