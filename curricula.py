@@ -232,6 +232,22 @@ class EasyShare(ByDifficulty):
         return {"easy_share": float(self.share_up_to[self._level(share)])}
 
 
+class Stress(EasyShare):
+    """As EasyShare, but the hard examples stay in, at half the weight of the easy ones."""
+
+    def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
+        super().__init__(difficulty, lengths)
+        self.hides_tokens = False
+
+    def sentence_weights(self, share: float) -> Floats | None:
+        easy = super().sentence_weights(share)
+        return None if easy is None else (1 + easy) / 2
+
+    def token_weights(self, sentences: Indices, share: float) -> Floats | None:
+        easy = super().token_weights(sentences, share)
+        return None if easy is None else (_real(self.lengths[sentences], self.width) + easy) / 2
+
+
 class Soft(ByDifficulty):
     """Soft selection: phi is in proportion to exp(-Q), which is the teacher's P, since its Q is -log P.
 

@@ -9,25 +9,21 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
-from easyfirst import cpu, report
-from easyfirst.data.batches import Examples, Features
+from easyfirst import report
+from easyfirst.data.batches import Examples
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError, run_command, say
-from easyfirst.files import Array, locked, read_json, write_json
+from easyfirst.files import locked, read_json, write_json
 from easyfirst.runs import Run
 from easyfirst.runs.scores import score_run, show_run
-from easyfirst.scoring import PROTOCOLS, Scorer, Scores, retrieval
+from easyfirst.scoring import PROTOCOLS, Scorer, Scores
 from easyfirst.scoring.predictions import score_files, show
-from experiment import Learner
-from models import RecurrentCaptioner
+from experiment import Learner, measures
 
 
 def _predictions(learner: Learner, examples: Examples) -> Any:
@@ -43,53 +39,6 @@ def _predictions(learner: Learner, examples: Examples) -> Any:
     return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
 
 
-def _retrieval(learner: Learner, features: Features) -> Callable[[str, Scores], None]:
-    """Choose lambda on validation. The result ranks all of a split's scenes for each item's first caption."""
-    model = learner.model
-    config = learner.config
-    dataset = features.dataset
-    assert isinstance(model, RecurrentCaptioner)
-    training = learner.vectors(learner.examples(features, dataset.training_items(config))).cpu().numpy()
-    mixture = retrieval.Mixture.fit(training, config.mixture_components, config.seed)
-
-    def terms(items: Array) -> tuple[Array, Array]:
-        examples = learner.examples(features, items)
-        vectors = learner.vectors(examples)
-        with cpu.fast_products(config, learner.device):
-            likelihood = model.score_pairs(vectors, *examples.text(examples.distinct_scenes))
-        return likelihood.cpu().numpy(), mixture.log_density(vectors.cpu().numpy())
-
-    on_val = terms(dataset.validation_items())
-    weight = retrieval.best_lambda(*on_val)
-
-    def rank(split: str, scores: Scores) -> None:
-        likelihood, prior = on_val if split == "val" else terms(dataset.split(split))
-        ranks = retrieval.ranks(likelihood + weight * prior)
-        scores.add("hit20", (100.0 * (ranks <= 20)).tolist())
-        scores.add("mean_rank", ranks.tolist())
-        scores.values["retrieval_lambda"] = float(weight)
-
-    return rank
-
-
-def _opposites(learner: Learner, scores: Scores) -> None:
-    """The cosine between each pair's rows of the output layer, and the mean over the pairs."""
-    index = learner.vocabulary.index
-    vectors = learner.model.get_parameter("output.weight").detach()
-    cosines = {}
-    for pair in learner.config.opposites:
-        absent = [word for word in pair.split("/") if word not in index]
-        if absent:
-            scores.fail([pair], f"{absent[0]!r} is not in the vocabulary", retry=False)
-        else:
-            first, second = (vectors[index[word]] for word in pair.split("/"))
-            cosines[pair] = float(torch.cosine_similarity(first, second, 0))
-    if cosines:
-        scores.values |= cosines | {"opposites": float(np.mean([*cosines.values()]))}
-    elif learner.config.opposites:
-        scores.fail(["opposites"], "no pair is in the vocabulary", retry=False)
-
-
 def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> None:
     """Write the best checkpoint's predictions and measures for those of the splits that lack them."""
     todo = [split for split in splits if not run.measures(split).exists()]
@@ -97,9 +46,10 @@ def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> No
         return
     learner = Learner.load(run, device)
     features = learner.features(dataset)
-    rank = _retrieval(learner, features) if learner.config.retrieval else None
+    rank = measures.ranker(learner, features) if learner.config.retrieval else None
     for split in todo:
-        predictions = _predictions(learner, learner.examples(features, dataset.split(split)))
+        examples = learner.examples(features, dataset.split(split))
+        predictions = _predictions(learner, examples)
         scores = Scores()
         write_json(run.predictions(split), predictions, None)
         if not dataset.existing(["test"]):  # then validation is what gets reported
@@ -107,7 +57,10 @@ def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> No
         if rank:
             rank(split, scores)
         if learner.config.opposites:
-            _opposites(learner, scores)
+            measures.opposites(learner, scores)
+        if learner.config.scene_use:
+            training = learner.examples(features, dataset.training_items(learner.config), training=True)
+            measures.scene_use(learner, training, examples, scores)
         write_json(run.measures(split), asdict(scores), None)
 
 

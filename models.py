@@ -199,12 +199,12 @@ def gru_cell(from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
     return torch.lerp(candidate, state, update)
 
 
-def beam_search(step: Step, state: Tensor, beam: int, max_length: int) -> list[list[int]]:
+def beam_search(step: Step, state: Tensor, beam: int, max_length: int, unknown: bool = True) -> list[list[int]]:
     """The best caption for each row of `state`, by summed log-probability with no length penalty.
 
     Each step keeps a scene's `beam` best extensions, and those that end are never extended.
     Scores only fall, so a hypothesis at or below its scene's best finished one is dropped at
-    once, which changes no result. A beam of 1 is greedy decoding and may emit the unknown word.
+    once, which changes no result. A beam of 1 is greedy decoding, and with `unknown` may emit the unknown word.
     """
     count = len(state)
     device = state.device
@@ -222,7 +222,7 @@ def beam_search(step: Step, state: Tensor, beam: int, max_length: int) -> list[l
     for t in range(max_length):
         logits, state = step(words, state, parents)
         logp = logits.float().log_softmax(1)  # (hypotheses, vocabulary)
-        if beam > 1:
+        if beam > 1 or not unknown:
             logp[:, -1] -= 1000
         k = min(beam, logp.size(1))
         top, top_words = logp.topk(k) if k > 1 else logp.max(1, keepdim=True)
@@ -259,6 +259,7 @@ class RecurrentCaptioner(Captioner):
     embedding: nn.Embedding
     output: nn.Linear
     plain = False  # run without the speed-ups of part 5
+    says_unknown = True  # whether greedy decoding may emit the unknown word, as the paper's base program does
 
     def start(self, vectors: Tensor) -> Tensor:
         """The state before the start token, from `encode`'s vectors."""
@@ -288,10 +289,15 @@ class RecurrentCaptioner(Captioner):
 
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 20) -> list[list[int]]:
-        states = self.start(self.encode(scenes))
+        return self.search(self.encode(scenes), beam, max_length)
+
+    def search(self, vectors: Tensor, beam: int, max_length: int) -> list[list[int]]:
+        """A caption for each of `encode`'s vectors."""
+        states = self.start(vectors)
         step = self._stepper(len(states) * beam * max_length // 2)
         block = max(1, (8192 if states.is_cuda else 1024) // beam)
-        return [caption for state in states.split(block) for caption in beam_search(step, state, beam, max_length)]
+        found = [beam_search(step, state, beam, max_length, self.says_unknown) for state in states.split(block)]
+        return [caption for captions in found for caption in captions]
 
     @torch.no_grad()
     def score_pairs(self, vectors: Tensor, tokens: Tensor, lengths: Tensor, block: int = 4096) -> Tensor:
@@ -1008,7 +1014,7 @@ class TimeSteps:
 
 
 def once_each(function: Callable[[Tensor], Tensor], index: Tensor, plain: bool) -> Tensor:
-    """function(index), computed once for each distinct word or parent. The function must draw no random numbers."""
+    """function(index), computed once for each distinct word or parent. Equal indices share any random draws."""
     if plain:
         return function(index)
     distinct, inverse = index.unique(return_inverse=True)

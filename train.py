@@ -47,6 +47,8 @@ def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
         return config.lr * progress / config.warmup
     if config.lr_schedule == "linear":
         return config.lr * (1 - progress) / (1 - config.warmup)
+    if config.lr_schedule == "cosine":
+        return config.lr * (1 + math.cos(math.pi * (progress - config.warmup) / (1 - config.warmup))) / 2
     decays = step // steps_per_epoch // config.lr_decay_epochs if config.lr_schedule == "step" else 0
     return config.lr * config.lr_decay**decays
 

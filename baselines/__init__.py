@@ -5,6 +5,8 @@ training loop and curricula.
 """
 
 from baselines.event_by_event import Event, EventByEvent
+from baselines.every_step import EveryStepLSTM
+from baselines.language_model import PrefixLanguageModel
 from baselines.mart import MART, MARTLayer
 from baselines.nearest import Nearest
 from baselines.parts import Cache
@@ -17,8 +19,10 @@ __all__ = [
     "Cache",
     "Event",
     "EventByEvent",
+    "EveryStepLSTM",
     "MARTLayer",
     "Nearest",
+    "PrefixLanguageModel",
     "Residual",
     "SpeechVLTinT",
     "TransformerXL",

@@ -62,11 +62,11 @@ class Config:
     # Model
     model: str = key(
         "lstm",
-        "Images: `lstm`. Poses: `gru`, `text`. Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. "
-        "Any data: `nearest`, the floor.",
+        "Images: `lstm`, `every_step`, `language_model`. Poses: `gru`, `text`. "
+        "Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any data: `nearest`, the floor.",
     )
     width: int = key(512, "Hidden width.", low=2)
-    layers: int = key(2, "Layers, in all models but the LSTM.", low=1)
+    layers: int = key(2, "Layers, in the pose and video models.", low=1)
     dropout: float = key(0.5, "The rate when there is no dropout ramp.", below=1)
     scheduled_sampling: float = key(0.25, "LSTM: the highest chance of reading its own word; 0 is off.", below=1)
     heads: int = key(12, "Videos: attention heads.", low=1)
@@ -74,7 +74,7 @@ class Config:
     word_vectors: str = key("", "Videos: start the word table from GloVe text, or an .npz of `words` and `vectors`.")
     video_slots: int = key(100, "Videos: slots for an event's rows, CLS and SEP.", low=3)
     mish: bool = key(False, "Videos: Mish in place of every ReLU and GELU.")
-    label_smoothing: float = key(0.1, "Videos: the target's mass on wrong words.", below=1)
+    label_smoothing: float = key(0.1, "The target's mass on wrong words. Not in `lstm`, `gru` or `text`.", below=1)
     unlikelihood: float = key(0.1, "Videos: weight of the penalty on repeating a word.")
     vl_weight: float = key(1.0, "VLTinT: weight of the VL loss.")
     hard_selection: bool = key(False, "VLTinT: HAM's hard selection.")
@@ -86,6 +86,8 @@ class Config:
     speech_min_count: int = added_key(
         3, "`speech_vltint`: a word of the speech alone needs this many occurrences.", low=1
     )
+    language_model: str = added_key("distilbert/distilgpt2", "`language_model`: a causal model's hub name, or folder.")
+    prefix_length: int = added_key(2, "`language_model`: the vectors that stand for the image.", low=1, below=257)
     nearest_items: int = added_key(
         30, "`nearest`: k, the training scenes whose captions are candidates.", low=1, below=1001
     )
@@ -95,7 +97,7 @@ class Config:
     batch_size: int = key(10, "Items in a batch.", low=1)
     captions_per_item: int = key(5, "Images and poses: captions drawn for each item.", low=1)
     lr: float = key(5e-4, "AdamW's learning rate.")
-    lr_schedule: str = key("step", "How the rate falls.", "step", "linear", "constant")
+    lr_schedule: str = key("step", "How the rate falls.", "step", "linear", "cosine", "constant")
     lr_decay: float = key(0.8, "`step`: the factor.")
     lr_decay_epochs: int = key(3, "`step`: the epochs between decays.", low=1)
     warmup: float = key(0.0, "The share of the steps over which the rate rises from 0.", below=1)
@@ -114,7 +116,9 @@ class Config:
     # Curriculum over sentences or words
     difficulty: str = offered_key("none", "What makes an example hard.")
     level: str = key("word", "Weight words, or sample sentences.", "word", "sentence")
-    selection: str = offered_key("hard", "Keep the easy share, or weight by the teacher's probability.")
+    selection: str = offered_key(
+        "hard", "Keep the easy share, weight by the teacher's probability, or stress the easy share."
+    )
     reverse: bool = key(False, "The control that puts hard examples first.")
     teacher: str = key("self", "`loss`: what the teacher trains on.", "self", "held", "whole")
     soft_sentences: str = key(
@@ -147,12 +151,14 @@ class Config:
     # Evaluation
     beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1)
     max_length: int = key(20, "The most tokens to generate.", low=1)
+    image_gain: float = added_key(1.0, "`every_step`: decoding multiplies the projected image by this.", below=100)
     repeat_penalty: float = added_key(0.0, "VLTinT: taken off the logit of a word that the sentence already has.")
     length_pull: float = added_key(0.0, "VLTinT: the end token's logit gains this for each word beyond `usual_words`.")
     usual_words: float = added_key(0.0, "VLTinT: the length to which `length_pull` draws sentences, from both sides.")
     retrieval: bool = key(False, "Images and poses: measure Hit@20 and mean rank.")
     mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", low=1)
     recall: bool = key(False, "Measure verb, noun and pair recall.")
+    scene_use: bool = added_key(False, "Images and poses: measure how the words' losses rise when scenes are swapped.")
     opposites: tuple[str, ...] = key((), "Word pairs such as `left/right`, whose output vectors' cosine is measured.")
 
     def __post_init__(self) -> None:
@@ -236,7 +242,7 @@ class Config:
         if self.difficulty == "loss" and self.teacher != "self":
             return replace(vanilla, subset=0, held_out=self.teacher == "held")
         by_model = self.difficulty == "concreteness" and self.neighbour_vectors == "model"
-        return vanilla if self.difficulty == "loss" or by_model else None
+        return vanilla if self.difficulty in ("loss", "dependence") or by_model else None
 
 
 KEYS = {entry.name: entry for entry in fields(Config)}

@@ -19,6 +19,8 @@ class Entry(NamedTuple):
 
 MODELS = {
     "lstm": Entry(models.LSTMCaptioner, "image"),
+    "every_step": Entry(baselines.EveryStepLSTM, "image"),
+    "language_model": Entry(baselines.PrefixLanguageModel, "image"),
     "gru": Entry(models.GRUCaptioner, "pose"),
     "text": Entry(models.TextModel, "pose"),
     "vltint": Entry(models.VLTinT, "video"),
@@ -50,6 +52,10 @@ def check(config: Config, dataset: Dataset) -> None:
         raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
     if kind == "video" and (config.retrieval or config.opposites or config.recall):
         raise UserError("retrieval, recall and opposites are measured for images and poses only.")
+    if dataset.kind == "video" and (config.scene_use or config.difficulty == "dependence"):
+        raise UserError("scene_use and difficulty=dependence swap scenes, which works for images and poses only.")
+    if config.model == "language_model" and (config.retrieval or config.opposites):
+        raise UserError("retrieval and opposites need a model over whole words, which model=language_model is not.")
     if kind in ("image", "pose") and config.word_vectors:
         raise UserError("word_vectors is for the video models only.")
     dataset.training_items(config)

@@ -10,7 +10,11 @@ from easyfirst.data.batches import Examples
 from experiment.difficulties import DIFFICULTIES, difficulty
 from experiment.learner import Learner
 
-SELECTIONS: dict[str, type[curricula.ByDifficulty]] = {"hard": curricula.EasyShare, "soft": curricula.Soft}
+SELECTIONS: dict[str, type[curricula.ByDifficulty]] = {
+    "hard": curricula.EasyShare,
+    "soft": curricula.Soft,
+    "stress": curricula.Stress,
+}
 
 offer("difficulty", DIFFICULTIES)
 offer("selection", SELECTIONS)

@@ -23,6 +23,7 @@ from easyfirst.errors import UserError
 from easyfirst.files import Array, digest, locked, replacing
 from easyfirst.runs import Run, run_name
 from experiment.learner import Learner
+from experiment.scene_use import swap
 
 # The keys that decide which sentences and scenes a run trains on.
 _EXAMPLE_KEYS = (
@@ -91,7 +92,7 @@ WORD_SCORES: dict[str, Callable[[Learner, Examples], Array]] = {
     "norms": human_norms,
     "random": random_scores,
 }
-DIFFICULTIES = ("none", *WORD_SCORES, "loss", "self_paced")
+DIFFICULTIES = ("none", *WORD_SCORES, "loss", "dependence", "self_paced")
 
 
 def word_scores(learner: Learner, examples: Examples) -> Array:
@@ -114,6 +115,17 @@ def teacher_losses(teacher_config: Config, examples: Examples) -> Array:
     return _cached(examples.config, examples.dataset, ["losses", run_name(teacher_config, examples.dataset)], compute)
 
 
+def teacher_dependence(teacher_config: Config, examples: Examples) -> Array:
+    """How much each token's loss under the teacher rises when its scene is swapped: (sentences, longest)."""
+
+    def compute() -> Array:
+        teacher, theirs = _load_teacher(teacher_config, examples)
+        return swap(teacher, theirs, np.arange(len(examples.lengths))).rise
+
+    recipe = ["dependence", run_name(teacher_config, examples.dataset)]
+    return _cached(examples.config, examples.dataset, recipe, compute)
+
+
 def difficulty(learner: Learner, examples: Examples) -> Array:
     """Q for each token, (sentences, longest), or with level=sentence for each sentence."""
     config = learner.config
@@ -122,6 +134,10 @@ def difficulty(learner: Learner, examples: Examples) -> Array:
         losses = teacher_losses(teacher_config, examples)
         by_token = -losses if config.reverse else losses
         per_token = config.selection == "soft" and config.soft_sentences == "per_token"
+    elif config.difficulty == "dependence" and teacher_config:
+        rise = teacher_dependence(teacher_config, examples)
+        by_token = rise if config.reverse else -rise
+        per_token = True
     else:
         by_token = curricula.word_difficulty(examples.tokens, word_scores(learner, examples), config.reverse)
         per_token = True

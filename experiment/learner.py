@@ -45,6 +45,7 @@ class Learner:
             spoken = dataset.frequent_words(items, config.speech_min_count, "speech")
         vocabulary = Vocabulary(list(dict.fromkeys([*tokens, *spoken])))
         known = config.plain() | {
+            "tokens": vocabulary.tokens,
             "vocab_size": len(vocabulary),
             "caption_vocab_size": len(tokens),
             "plain": not config.speedups,
@@ -123,10 +124,12 @@ class Learner:
 
     def token_losses(self, examples: Examples, sentences: Array) -> Array:
         blocks = examples.blocks(sentences, 32 if examples.video else 256)
+        return np.concatenate([self.token_losses_given(examples, block, block) for block in blocks])
+
+    def token_losses_given(self, examples: Examples, sentences: Array, scenes_of: Array) -> Array:
+        """-log P of each token of some sentences, each given the scene of the matching sentence of `scenes_of`."""
         with cpu.fast_products(self.config, self.device):
-            return np.concatenate(
-                [-self.model.score(examples.scenes(b), *examples.text(b)).cpu().numpy() for b in blocks]
-            )
+            return -self.model.score(examples.scenes(scenes_of), *examples.text(sentences)).cpu().numpy()
 
 
 def _argument_names(kind: type) -> list[str]:

@@ -82,14 +82,44 @@ def _effects(figure: Any, table: Table) -> bool:
             names.append(f"{line.row}{f', {line.size:,}' if line.size else ''} (n = {comparison.effect.n})")
     axes.axvline(0, color="black", linewidth=0.8)
     floors = [found for found in table.clearances if found.line.row == table.plan["baseline"]]
-    if len(floors) == 1 and table.floor_metric == table.plan["compare_on"]:
+    if len(floors) == 1 and not table.grouped and table.floor_metric == table.plan["compare_on"]:
         axes.axvline(-floors[0].effect.mean, color="#b5442e", linestyle="--", linewidth=0.8, label=table.floor_row)
         _legend(figure, axes)
     axes.set_yticks(range(len(names)), names)
-    what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus {table.plan['baseline']}"
+    baseline = "the group's first row" if table.grouped else table.plan["baseline"]
+    what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus {baseline}"
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{what}, 95% interval; blue: Holm's p < 0.05")
     figure.set_figheight(1.1 + 0.28 * len(names))
     return bool(names)
+
+
+def _ladder(figure: Any, table: Table) -> bool:
+    """Each row's gain over its group's first row, against that row's score. The band is the margin."""
+    axes = figure.subplots()
+    metric = table.plan["compare_on"]
+    strengths = {line.group: line.cells[metric].mean for line in table.lines if line.row == line.against}
+    series: dict[str, list[tuple[float, float, float]]] = {}
+    for line in table.lines:
+        comparison = table.difference(line)
+        strength = strengths.get(line.group)
+        if comparison and strength is not None:
+            effect = comparison.effect
+            point = (strength, effect.mean, effect.half_width(effect.n) if effect.n > 1 else 0)
+            series.setdefault(line.row.removeprefix(line.group).strip(" ,:"), []).append(point)
+    if not series:
+        return False
+    known = {group: strength for group, strength in strengths.items() if strength is not None}
+    apart = 0.012 * (float(np.ptp([*known.values()])) or 1)  # so that a group's intervals do not hide each other
+    for n, (name, points) in enumerate(series.items()):
+        x, gain, half = np.array(points).T
+        axes.errorbar(x + n * apart, gain, half, fmt="o", markersize=4, capsize=2, label=name)
+    axes.axhspan(-table.margin(metric), table.margin(metric), color="#e8e8e8", zorder=0, label="negligible")
+    axes.axhline(0, color="black", linewidth=0.8)
+    names = axes.secondary_xaxis("top")
+    names.set_ticks([*known.values()], [*known], rotation=25, horizontalalignment="left", fontsize=8)
+    axes.set(xlabel=f"{table.plan['split']} {label(metric)} without a curriculum", ylabel="gain, with its 95% interval")
+    figure.set_figheight(4)
+    return _legend(figure, axes)
 
 
 def _ramps(figure: Any, table: Table) -> bool:
@@ -108,6 +138,7 @@ def _ramps(figure: Any, table: Table) -> bool:
 
 FIGURES: dict[str, tuple[str, Callable[[Any, Table], bool]]] = {
     "effects": ("Each row's difference from the baseline", _effects),
+    "ladder": ("Gain against the baseline's strength", _ladder),
     "curves": ("Learning curves", _curves),
     "sizes": ("Score against data size", _sizes),
     "ramps": ("The two ramps", _ramps),

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from easyfirst.runs.folder import Marked
+from easyfirst.study.statistics import Effect
 from easyfirst.study.verdicts import CLEARS, NOT_ABOVE, WITHIN_NOISE, Clearance, Comparison, Line, Table, Verdict
 
 _LABELS = {
@@ -27,6 +28,10 @@ _LABELS = {
     "early_bleu1": "early BLEU-1",
     "early_bleu4": "early BLEU-4",
     "opposites": "mean cosine",
+    "loss_concrete": "loss, concrete",
+    "loss_other": "loss, other",
+    "swap_concrete": "swap adds, concrete",
+    "swap_other": "swap adds, other",
 }
 
 
@@ -100,6 +105,17 @@ class Grid:
     notes: list[str]
 
 
+def _doubt(line: Line, metric: str) -> str:
+    """What must stand beside a saving that may be none."""
+    cell = line.cells[metric]
+    if not metric.startswith("saving") or not cell.seeds or line.row == line.against:
+        return ""
+    interval = Effect.of(cell.values).interval
+    if not interval:
+        return "one seed, may be 0"
+    return "interval includes 0" if interval[0] <= 0 <= interval[1] else ""
+
+
 def _score_text(line: Line, metric: str) -> str:
     cell = line.cells[metric]
     places = digits(metric)
@@ -108,6 +124,8 @@ def _score_text(line: Line, metric: str) -> str:
         parts.append(f"{cell.mean:z.{places}f}")
     if cell.deviation is not None:
         parts.append(f"± {cell.deviation:.{places}f}")
+    if _doubt(line, metric):
+        parts.append(f"[{_doubt(line, metric)}]")
     if metric in line.paper:
         parts.append(f"({line.paper[metric]:.{places}f})")
     return " ".join(parts)
@@ -115,9 +133,13 @@ def _score_text(line: Line, metric: str) -> str:
 
 def _method(table: Table) -> list[str]:
     sentences = [f"Mean ± deviation over n seeds, on the {table.plan['split']} split."]
-    seeds = {line.cells[table.metrics[0]].n for line in table.lines if line.row != table.floor_row}
+    seeds = {line.cells[table.metrics[0]].n for line in table.lines if line.row not in table.floor_rows}
     if len(seeds - {0}) > 1:
         sentences.append("A difference uses only the seeds that both rows have.")
+    claimed = dict.fromkeys(claim["metric"] for claim in table.plan["claims"])
+    margins = [f"±{table.margin(metric):g} {label(metric)}" for metric in claimed if table.margin(metric)]
+    if margins:
+        sentences.append(f"A difference is negligible if its interval lies inside {', '.join(margins)}.")
     if any(line.paper for line in table.lines):
         sentences.append("Values in parentheses are quoted from the paper.")
     return sentences
@@ -131,7 +153,8 @@ def grid(table: Table) -> Grid:
     sized = any(line.size for line in table.lines)
     on = table.plan["compare_on"]
     header = ["", "Items"] if sized else [""]
-    header += [*map(label, table.metrics), "n", f"{label(on)} vs {table.plan['baseline']} [95%]", "p (Holm)"]
+    baseline = "its group's first row" if table.grouped else table.plan["baseline"]
+    header += [*map(label, table.metrics), "n", f"{label(on)} vs {baseline} [95%]", "p (Holm)"]
     footnotes: list[str] = []
     rows = []
     for line in table.lines:
@@ -199,10 +222,15 @@ def _line_columns(table: Table, line: Line) -> dict[str, object]:
             columns[f"{metric}_paper"] = line.paper.get(metric)
     columns["compared_on"] = table.plan["compare_on"]
     columns |= _effect_columns(table.difference(line), "difference")
-    note = " ".join(f"{text.rstrip('.')}." for text in (*_reasons(table, line), line.note, *table.notes) if text)
+    doubts = [f"{metric}: {_doubt(line, metric)}" for metric in table.metrics if _doubt(line, metric)]
+    notes = (*doubts, *_reasons(table, line), line.note, *table.notes)
+    note = " ".join(f"{text.rstrip('.')}." for text in notes if text)
     columns |= {"data": table.plan["data"], "split": table.plan["split"], "note": note}
     if table.floor_row:
         columns |= _floor_columns(table.clearance(line))
+    if table.grouped:
+        columns |= {"group": line.group, "against": line.against, "verdict": table.outcome(line)}
+        columns["margin"] = table.margin(table.plan["compare_on"])
     return columns
 
 

@@ -24,9 +24,10 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]], style: str) -> 
 
 def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[str]:
     counts = Counter(verdict.outcome for verdict in verdicts)
-    yield "<h2>Verdicts</h2><p>" + ", ".join(f"{counts[o]} {o}" for o in ("supported", "contradicted", "inconclusive"))
-    yield ". A verdict needs p &lt; 0.05 after Holm's correction within its table. Intervals are 95%, uncorrected, and "
-    yield "cover both seed and test-set variation.</p>"
+    outcomes = ("supported", "contradicted", "negligible", "inconclusive")
+    yield "<h2>Verdicts</h2><p>" + ", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes)
+    yield ". The first two need p &lt; 0.05 after Holm's correction within their table, and the third an interval "
+    yield "inside the table's margin. Intervals are 95%, uncorrected, and cover both seed and test-set variation.</p>"
     for n, table in enumerate(tables):
         own = [verdict for verdict in verdicts if verdict.table == table.name]
         if own:

@@ -13,7 +13,7 @@ from easyfirst.data.dataset import Dataset, is_prepared
 from easyfirst.data.readers.words import find_norms
 from easyfirst.errors import UserError
 from easyfirst.runs import run_name
-from easyfirst.study.table_specs import Claim, Overrides, RowSpec, TableSpec
+from easyfirst.study.table_specs import Claim, Overrides, RowSpec, TableSpec, baselines
 
 FORMAT = 1
 QUOTED = "quoted, not rerun"
@@ -31,6 +31,9 @@ class PlanLine(TypedDict):
     runs: list[list[str]]  # for each seed, the names of the runs whose mean is its value
     reason: str  # why it has no runs
     other_items: NotRequired[bool]  # it trains on other items than the floor, and so is not set against it
+    group: NotRequired[str]
+    against: NotRequired[str]  # the row that it is compared with, if not the table's baseline
+    floor: NotRequired[str]  # its floor's row, if not the table's
 
 
 class Floor(TypedDict):
@@ -57,6 +60,7 @@ class StoredPlan(TypedDict):
     lines: list[PlanLine]
     problems: dict[str, str]  # why runs failed, by name
     floor: NotRequired[Floor]
+    margins: NotRequired[dict[str, float]]
 
 
 @dataclass
@@ -94,6 +98,8 @@ def _notes(spec: TableSpec, request: Request, dataset: Dataset, split: str) -> l
         notes.insert(0, "Demo data: generated scenes and tiny models. These numbers say nothing about the papers.")
     if split == "val":
         notes.append("The validation split both picks the checkpoints and is reported.")
+    if spec.get("own_subsets"):
+        notes.append("Each seed draws its own training subset.")
     if changed:
         notes.append(f"Settings changed for all rows: {changed}.")
     return [note for note in notes if note]
@@ -121,14 +127,35 @@ def _floor_metric(spec: TableSpec, demo: bool) -> str | None:
     return next((name for name in (spec["compare_on"], *spec["metrics"]) if name.startswith(scoring.METRICS)), None)
 
 
-def _floor_row(spec: TableSpec, request: Request) -> RowSpec:
-    """It has the baseline's training items. No seed changes its one run, which stands beside every seed."""
-    seeds = max(row.get("seeds", spec["seeds"]) for row in spec["rows"])
-    note = _FLOOR_NOTE.format(request.base(spec).nearest_items)
-    baseline = next(row for row in spec["rows"] if row["name"] == spec["baseline"])
-    config = request.configs(spec, baseline, {})[0]
-    same_items = {name: getattr(config, name) for name in ("subset", "subset_seed", "held_out", "held_out_after")}
-    return RowSpec(name=FLOOR_ROW, set=same_items | {"model": FLOOR}, average=[{}], paper={}, seeds=seeds, note=note)
+def _floor_rows(spec: TableSpec, request: Request) -> dict[str, RowSpec]:
+    """For each row that others are compared with, the floor on its data and training items. Equal ones are one row.
+
+    No seed changes a floor's run, so unless seeds draw their own subsets its one run stands beside them all.
+    """
+    rows = {row["name"]: row for row in spec["rows"]}
+    against = baselines(spec["rows"], spec["baseline"])
+    distinct: dict[object, RowSpec] = {}
+    floors = {}
+    for baseline in dict.fromkeys(against.values()):
+        config = request.configs(spec, rows[baseline], {})[0]
+        same = {name: getattr(config, name) for name in ("data", "subset", "subset_seed", "held_out", "held_out_after")}
+        new = RowSpec(
+            name=f"{FLOOR_ROW}, {rows[baseline].get('group', baseline)}" if distinct else FLOOR_ROW,
+            set=same | {"model": FLOOR},
+            average=[{}],
+            paper={},
+            seeds=1,
+            note=_FLOOR_NOTE.format(request.base(spec).nearest_items),
+        )
+        floor = floors[baseline] = distinct.setdefault((config.data, _items(config)), new)
+        seeds = [row.get("seeds", spec["seeds"]) for name, row in rows.items() if against[name] == baseline]
+        floor["seeds"] = max(floor["seeds"], *seeds)
+    return floors
+
+
+def _seeded(config: Config, offset: int, own_subset: bool) -> Config:
+    cut = own_subset and bool(config.subset or config.held_out)
+    return replace(config, seed=config.seed + offset, subset_seed=config.subset_seed + offset * cut)
 
 
 def _items(config: Config) -> tuple[int, int, int]:
@@ -169,17 +196,25 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
         saving_at=None if dataset.demo else spec.get("saving_at"),
         lines=[],
         problems={},
+        margins=spec.get("margins", {}),
     )
     plan = Plan(results / stored["data"], stored)
     quoting = spec.get("quotes") == dataset.description["source"]
     metric = _floor_metric(spec, dataset.demo)
-    floor = _floor_row(spec, request) if metric else None
+    floors = _floor_rows(spec, request) if metric else {}
+    against = baselines(spec["rows"], spec["baseline"])
 
     def line_of(row: RowSpec, size: int | None) -> PlanLine:
         paper = row["paper"].get(size, row["paper"].get(None, {})) if quoting else {}
         note = " ".join(str(text) for text in (row.get("note"), paper and row.get("paper_note")) if text)
         shown = dataset.description["items"]["train"] if size == 0 else size
         line = PlanLine(row=row["name"], size=shown, note=note, paper=paper, runs=[], reason=QUOTED)
+        floor = floors.get(against.get(row["name"], ""))
+        if "group" in row:
+            line["group"] = str(row["group"])
+            line["against"] = against[row["name"]]
+        if floor and floor["name"] != FLOOR_ROW:
+            line["floor"] = floor["name"]
         if row.get("quoted"):
             return line
         values = {"splits": [split], "out": ""} | ({} if size is None else {"subset": size})
@@ -193,16 +228,16 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
             line["note"] = f"{note} Trains on other items than the floor, so it is not set against it.".strip()
         seeds = request.seeds or (1 if dataset.demo else row.get("seeds", spec["seeds"]))
         for offset in range(spec["first_seed"], spec["first_seed"] + seeds):
-            configs = [replace(variant, seed=variant.seed + offset) for variant in variants]
+            configs = [_seeded(variant, offset, spec.get("own_subsets", False)) for variant in variants]
             named = {run_name(config, open_data(config.data)): config for config in configs}
             plan.configs |= named
             line["runs"].append(list(named))
         return line
 
     rows = [row for row in spec["rows"] if quoting or not row.get("quoted")]
-    if metric and floor:
+    if metric:
         stored["floor"] = Floor(row=FLOOR_ROW, metric=metric)
-        rows.append(floor)
+        rows += {floor["name"]: floor for floor in floors.values()}.values()
     for size in _sizes(spec, dataset.demo):
         stored["lines"] += [line_of(row, size) for row in rows if size != 0 or not row.get("subsets_only")]
     return plan

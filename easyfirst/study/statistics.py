@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,16 @@ from easyfirst.scoring.bleu import bleu
 
 RESAMPLES = 1000
 ALPHA = 0.05
+MOST_SEEDS = 100  # advice beyond this would be a wild extrapolation from a few
+
+# The largest difference that is of no interest. A point of CIDEr goes with about half a point of the others.
+MARGINS = {"cider": 1.0, "bleu1": 1.0, "bleu4": 0.5, "meteor": 0.5, "rouge_l": 0.5, "div2": 1.0, "re4": 0.5}
+MARGINS |= {"hit20": 1.0, "pair_recall": 1.0, "verb_recall": 1.0, "noun_recall": 1.0, "saving": 5.0}
+
+
+def default_margin(metric: str) -> float:
+    """0, which nothing lies inside, for a metric whose scale depends on the data."""
+    return MARGINS.get(re.sub("^early_|_(mart|vltint|without_intercepts)$", "", metric), 0.0)
 
 
 @functools.lru_cache(maxsize=4)
@@ -100,9 +111,24 @@ class Effect:
     def interval(self) -> tuple[float, float] | None:
         if self.n < 2:
             return None
-        error, df = self._error(self.n)
-        half = t_critical(ALPHA, df) * error
-        return self.mean - half, self.mean + half
+        return self.mean - self.half_width(self.n), self.mean + self.half_width(self.n)
+
+    def half_width(self, n: int) -> float:
+        """Of the 95% interval, with n seeds."""
+        error, df = self._error(n)
+        return t_critical(ALPHA, df) * error
+
+    def inside(self, margin: float) -> bool:
+        """Whether the whole interval lies between -margin and margin."""
+        return self.n > 1 and abs(self.mean) + self.half_width(self.n) < margin
+
+    def seeds_to_fit(self, margin: float, most: int = MOST_SEEDS) -> int | None:
+        """The seeds that would bring the interval inside a margin, if the mean stayed where it is."""
+
+        def enough(n: int) -> bool:
+            return abs(self.mean) + self.half_width(n) < margin
+
+        return bisect.bisect(range(most), False, self.n + 1, key=enough) if self.n > 1 and enough(most) else None
 
     def seeds_needed(self, family: int, most: int = 1000) -> int | None:
         """The seeds that would find an effect of this size four times in five, in a table of `family` tests."""
@@ -124,8 +150,10 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def verdict(effect: Effect, adjusted_p: float, sign: int) -> str:
-    """On a claim that the effect has this sign."""
+def verdict(effect: Effect, adjusted_p: float, sign: int, margin: float = 0.0) -> str:
+    """On a claim that the effect has this sign. An effect inside the margin is negligible even if it is real."""
+    if effect.inside(margin):
+        return "negligible"
     if not adjusted_p < ALPHA:
         return "inconclusive"
     return "supported" if effect.mean * sign > 0 else "contradicted"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -25,6 +26,10 @@ METRICS = [
     "verb_recall",
     "noun_recall",
     "opposites",
+    "loss_concrete",
+    "loss_other",
+    "swap_concrete",
+    "swap_other",
 ]
 _LAYOUT = "`config`, a list of `metrics`, and `rows` that each have a `name`; docs/extending.md has an example"
 
@@ -54,6 +59,7 @@ class RowSpec(TypedDict):
     paper_note: NotRequired[str]
     quoted: NotRequired[bool]
     subsets_only: NotRequired[bool]
+    group: NotRequired[str]  # its rows are compared with its first, and with a floor on that row's items
 
 
 class TableSpec(TypedDict):
@@ -81,6 +87,8 @@ class TableSpec(TypedDict):
     demo_sizes: NotRequired[list[int]]
     saving_at: NotRequired[int]
     floor: NotRequired[bool]
+    own_subsets: NotRequired[bool]  # each seed draws its own training subset
+    margins: NotRequired[dict[str, float]]  # by metric, the largest difference that is of no interest
 
 
 def bundled() -> list[str]:
@@ -148,7 +156,7 @@ def _check(spec: Spec, where: object) -> None:
     _one_of("key", [key for claim in claims for key in claim], list(Claim.__annotations__), where)
     _one_of("kind", [spec["kind"]], ("scores", "regression", "words"), where)
     _one_of("split", [spec["split"]], ("val", "test"), where)
-    _one_of("figure", spec["figures"], ("curves", "sizes", "effects", "ramps", "paragraphs"), where)
+    _one_of("figure", spec["figures"], ("curves", "sizes", "effects", "ramps", "ladder", "paragraphs"), where)
     _one_of("expectation", [claim["expect"] for claim in claims], ("higher", "lower"), where)
     names = [row["name"] for row in rows]
     _one_of("row", [spec["baseline"], *(claim[side] for claim in claims for side in ("row", "against"))], names, where)
@@ -159,12 +167,25 @@ def _check(spec: Spec, where: object) -> None:
     offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
     if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
         raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
-    if not isinstance(spec.get("floor", True), bool):
-        raise ValueError("`floor` must be true or false")
+    for key in ("floor", "own_subsets"):
+        if not isinstance(spec.get(key, True), bool):
+            raise ValueError(f"`{key}` must be true or false")
+    margins = spec.get("margins", {})
+    _one_of("metric", list(margins.keys()), metrics + REGRESSION, where)
+    if not all(type(margin) in (int, float) and 0 < margin < math.inf for margin in margins.values()):
+        raise ValueError("each of `margins` must be a number above 0")
+    if fitted and any("group" in row for row in rows):
+        raise ValueError("a regression has one baseline, so its rows take no `group`")
     if len(set(names)) < len(names):
         raise ValueError("two rows have the same name")
     if fitted and len(set(spec.get("sizes") or ())) < 2:
         raise ValueError("a regression needs two or more `sizes`")
+
+
+def baselines(rows: Sequence[Mapping[str, Any]], baseline: str) -> dict[str, str]:
+    """For each row, the row that it is compared with: its group's first, or else the table's baseline."""
+    firsts = {row["group"]: row["name"] for row in reversed(rows) if "group" in row}
+    return {row["name"]: firsts.get(row.get("group"), baseline) for row in rows}
 
 
 def completed(spec: Spec, name: str, where: object) -> TableSpec:
@@ -180,8 +201,12 @@ def completed(spec: Spec, name: str, where: object) -> TableSpec:
         spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
         spec |= {"title": str(spec.get("title", name)), "baseline": str(spec.get("baseline", rows[0]["name"]))}
         spec |= {"rows": rows, "set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
-        defaults = {"against": spec["baseline"], "metric": spec["compare_on"], "expect": "higher"}
-        claims = [defaults | claim | {"claim": claim["claim"]} for claim in spec.get("claims") or ()]
+        against = baselines(rows, spec["baseline"])
+        defaults = {"metric": spec["compare_on"], "expect": "higher"}
+        claims = [
+            defaults | {"against": against.get(str(claim["row"]), spec["baseline"]), "claim": claim["claim"]} | claim
+            for claim in spec.get("claims") or ()
+        ]
         spec |= {"claims": [{k: str(v) for k, v in c.items()} for c in claims], "figures": spec.get("figures") or []}
         _check(spec, where)
     return cast(TableSpec, spec | {"name": name})

@@ -13,8 +13,9 @@ import numpy as np
 from easyfirst.errors import UserError
 from easyfirst.files import Array, read_json
 from easyfirst.runs.folder import Samples
+from easyfirst.study import advice
 from easyfirst.study.plans import PlanLine, StoredPlan
-from easyfirst.study.statistics import Effect, holm, replicates, verdict
+from easyfirst.study.statistics import Effect, default_margin, holm, replicates, verdict
 from easyfirst.study.stored import RunRecord, read_stored
 from easyfirst.study.table_specs import REGRESSION, Claim
 
@@ -50,6 +51,8 @@ class Line:
     paper: dict[str, float]
     runs: list[list[str]]  # for each seed, the runs whose mean is its value
     cells: dict[str, Cell]
+    against: str = ""  # the row that it is compared with; empty for a floor
+    group: str = ""
 
 
 @dataclass
@@ -136,7 +139,8 @@ def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: flo
     sizes = [line.size or 1 for line in own]
     seeds, values = _paired(cells)
     reason = next((cell.reason for cell in cells if cell.reason), "")
-    line = Line(own[0].row, None, own[0].note, own[0].paper, [], {name: Cell(reason=reason) for name in REGRESSION})
+    empty = {name: Cell(reason=reason) for name in REGRESSION}
+    line = Line(own[0].row, None, own[0].note, own[0].paper, [], empty, own[0].against)
     if seeds:
         stacked = np.stack(values, 1)
         n = len(seeds)
@@ -170,10 +174,14 @@ class Table:
         compared = [] if fitted else [plan["compare_on"], *(claim["metric"] for claim in plan["claims"])]
         self.floor_row = plan["floor"]["row"] if "floor" in plan else None
         self.floor_metric = plan["floor"]["metric"] if "floor" in plan else ""
+        self.floor_rows = {self.floor_row, *(entry.get("floor") for entry in plan["lines"])} - {None}
         self.measured: list[Line] = []  # as planned; a regression's `lines` are fits to these
         for entry in plan["lines"]:
             cells = {metric: _cell(entry, metric, plan, self.records) for metric in {*plan["metrics"], *compared}}
-            self.measured.append(Line(entry["row"], entry["size"], entry["note"], entry["paper"], entry["runs"], cells))
+            line = Line(entry["row"], entry["size"], entry["note"], entry["paper"], entry["runs"], cells)
+            line.against = "" if line.row in self.floor_rows else entry.get("against", plan["baseline"])
+            line.group = entry.get("group", "")
+            self.measured.append(line)
         self.lines = self.measured
         self.metrics = plan["metrics"]
         self.notes = list(plan["notes"])
@@ -198,15 +206,23 @@ class Table:
     @property
     def trained(self) -> list[Line]:
         """The measured lines without the floor's."""
-        return [line for line in self.measured if line.row != self.floor_row]
+        return [line for line in self.measured if line.row not in self.floor_rows]
+
+    @property
+    def grouped(self) -> bool:
+        return any(line.group for line in self.lines)
+
+    def margin(self, metric: str) -> float:
+        return self.plan.get("margins", {}).get(metric, default_margin(metric))
 
     def _clearances(self) -> list[Clearance]:
-        floors = {line.size: line for line in self.measured if line.row == self.floor_row}
+        floors = {(line.row, line.size): line for line in self.measured if line.row in self.floor_rows}
         found = []
         for line, entry in zip(self.measured, self.plan["lines"], strict=True):
-            if line.row == self.floor_row or line.size not in floors or entry.get("other_items"):
+            floor = floors.get((entry.get("floor", self.floor_row or ""), line.size))
+            if line.row in self.floor_rows or not floor or entry.get("other_items"):
                 continue
-            seeds, values = _paired([line.cells[self.floor_metric], floors[line.size].cells[self.floor_metric]])
+            seeds, values = _paired([line.cells[self.floor_metric], floor.cells[self.floor_metric]])
             if seeds:
                 found.append(Clearance(line, Effect.of(values[0] - values[1])))
         return found
@@ -235,10 +251,9 @@ class Table:
 
         The floor is no hypothesis of the table, so it stays out of the family.
         """
-        baseline = self.plan["baseline"]
         metric = self.plan["compare_on"]
         tests = [
-            (line.row, baseline, metric, line.size) for line in self.lines if line.row not in (baseline, self.floor_row)
+            (line.row, line.against, metric, line.size) for line in self.lines if line.against not in ("", line.row)
         ]
         tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
         found = {test: self._effect(*test) for test in tests}
@@ -247,7 +262,7 @@ class Table:
         self.comparisons = {test: Comparison(effects[test], p) for test, p in zip(effects, adjusted, strict=True)}
 
     def difference(self, line: Line) -> Comparison | None:
-        return self.comparisons.get((line.row, self.plan["baseline"], self.plan["compare_on"], line.size))
+        return self.comparisons.get((line.row, line.against, self.plan["compare_on"], line.size))
 
     def _verdict(self, claim: Claim) -> Verdict:
         comparison = self.comparisons.get((claim["row"], claim["against"], claim["metric"], None))
@@ -257,20 +272,34 @@ class Table:
             )
             reason = next(filter(None, reasons), "the rows were scored on different items or at different steps")
             return Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}")
-        outcome = verdict(comparison.effect, comparison.p_holm, 1 if claim["expect"] == "higher" else -1)
-        if comparison.effect.n < 2:
-            advice = "one seed shows no variation: run 3 or more, which also estimates how many it takes"
-        elif outcome != "inconclusive":
-            advice = ""
-        else:
-            seeds = comparison.effect.seeds_needed(len(self.comparisons))
-            advice = f"about {seeds} seeds would settle an effect of this size"
-            if not seeds:
-                advice = "1,000 seeds would not settle an effect of this size on this test set"
-        return Verdict(self.name, claim, outcome, comparison, advice)
+        sign = 1 if claim["expect"] == "higher" else -1
+        outcome = verdict(comparison.effect, comparison.p_holm, sign, self.margin(claim["metric"]))
+        return Verdict(self.name, claim, outcome, comparison, advice.ONE_SEED if comparison.effect.n < 2 else "")
 
     def verdicts(self) -> list[Verdict]:
-        return [self._verdict(claim) for claim in self.plan["claims"]]
+        verdicts = [self._verdict(claim) for claim in self.plan["claims"]]
+        unsettled = [
+            (found, found.comparison.effect)
+            for found in verdicts
+            if found.outcome == "inconclusive" and found.comparison and found.comparison.effect.n > 1
+        ]
+        groups = {line.row: line.group for line in self.lines}
+
+        def kind(claim: Claim) -> tuple[str, str]:
+            return claim["metric"], groups.get(claim["row"], "")
+
+        for found, effect in unsettled:
+            typical = advice.pooled(
+                effect, [peer for other, peer in unsettled if kind(other.claim) == kind(found.claim)]
+            )
+            found.advice = advice.seed_advice(typical, len(self.comparisons), self.margin(found.claim["metric"]))
+        return verdicts
+
+    def outcome(self, line: Line) -> str:
+        """The verdict on the claim, if the table makes one, about the difference that this line shows."""
+        shown = (line.row, line.against, self.plan["compare_on"])
+        claims = [claim for claim in self.plan["claims"] if (claim["row"], claim["against"], claim["metric"]) == shown]
+        return self._verdict(claims[0]).outcome if claims and line.size is None else ""
 
 
 def load_tables(folder: Path) -> list[Table]:

@@ -1,0 +1,10 @@
+# A pretrained language model that reads SigLIP's features as a learned prefix. It needs the extra `language`.
+base: flickr8k_siglip
+model: language_model
+language_model: EleutherAI/pythia-31m
+image_gain: 1.0
+min_count: 2
+dropout: 0.3
+epochs: 4
+lr: 0.0007
+validate_steps: 400

@@ -1,0 +1,15 @@
+title: "Flickr8k, 1,000 training images: each rung's settings, chosen on validation without a curriculum"
+config: flickr8k_strong
+set: {scene_use: true}
+split: val
+seeds: 1
+metrics: [cider, bleu4]
+rows:
+  - {name: "LSTM, lr 0.002, dropout 0.5", group: LSTM, config: flickr8k_lstm, set: {lr: 0.002, dropout: 0.5}}
+  - {name: "LSTM, lr 0.004, dropout 0.5", group: LSTM, config: flickr8k_lstm, set: {lr: 0.004, dropout: 0.5}}
+  - {name: "LSTM, lr 0.002, dropout 0.3", group: LSTM, config: flickr8k_lstm, set: {lr: 0.002, dropout: 0.3}}
+  - {name: "LSTM, lr 0.001, dropout 0.3", group: LSTM, config: flickr8k_lstm, set: {lr: 0.001, dropout: 0.3}}
+  - {name: "Strong, dropout 0.3", group: Strong, set: {dropout: 0.3}}
+  - {name: "Strong, dropout 0.4", group: Strong, set: {dropout: 0.4}}
+  - {name: "SigLIP, dropout 0.3", group: SigLIP, config: flickr8k_siglip, set: {dropout: 0.3}}
+  - {name: "SigLIP, dropout 0.4", group: SigLIP, config: flickr8k_siglip, set: {dropout: 0.4}}
