@@ -11,6 +11,7 @@ cheaper, and decoding spells only those words. Every weight is fine-tuned. It ne
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -177,21 +178,19 @@ class PrefixLanguageModel(Captioner):
 
     def _search(self, prefix: Tensor, beam: int, max_pieces: int) -> list[list[int]]:
         """Beam search over pieces. A hypothesis's state is its node in the speller; the cache follows its parent."""
-        cache = None
+        # transformers renamed this argument in the course of version 5.
+        keyword = "cache" if "cache" in inspect.signature(self.body.forward).parameters else "past_key_values"
+        cache = need("transformers", "language").DynamicCache(config=self.body.config)
 
         def step(pieces: Tensor, nodes: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-            nonlocal cache
-            if cache is None:
-                result = self.body(inputs_embeds=prefix, use_cache=True)
-            else:
+            inputs = prefix
+            if cache.get_seq_length():
                 cache.reorder_cache(parents)
-                result = self.body(inputs_embeds=self.embedding(pieces)[:, None], past_key_values=cache, use_cache=True)
-            cache = result.past_key_values
+                inputs = self.embedding(pieces)[:, None]
+            states = self.body(inputs_embeds=inputs, use_cache=True, **{keyword: cache}).last_hidden_state
             reached = list(map(self.speller.after, nodes[parents].tolist(), pieces.tolist()))
-            logits = self.output(result.last_hidden_state[:, -1])
-            return logits.masked_fill(~send(self.speller.allowed(reached), logits), -math.inf), nodes.new_tensor(
-                reached
-            )
+            allowed = send(self.speller.allowed(reached), states)
+            return self.output(states[:, -1]).masked_fill(~allowed, -math.inf), nodes.new_tensor(reached)
 
         return beam_search(step, torch.zeros(len(prefix), dtype=torch.long, device=prefix.device), beam, max_pieces)
 

@@ -5,6 +5,6 @@ language_model: EleutherAI/pythia-31m
 image_gain: 1.0
 min_count: 2
 dropout: 0.3
-epochs: 4
+epochs: 3
 lr: 0.0007
-validate_steps: 400
+validate_steps: 300

@@ -116,9 +116,7 @@ class Config:
     # Curriculum over sentences or words
     difficulty: str = offered_key("none", "What makes an example hard.")
     level: str = key("word", "Weight words, or sample sentences.", "word", "sentence")
-    selection: str = offered_key(
-        "hard", "Keep the easy share, weight by the teacher's probability, or stress the easy share."
-    )
+    selection: str = offered_key("hard", "Keep or stress the easy share, or weight by the teacher's probability.")
     reverse: bool = key(False, "The control that puts hard examples first.")
     teacher: str = key("self", "`loss`: what the teacher trains on.", "self", "held", "whole")
     soft_sentences: str = key(

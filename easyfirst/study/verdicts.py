@@ -252,9 +252,8 @@ class Table:
         The floor is no hypothesis of the table, so it stays out of the family.
         """
         metric = self.plan["compare_on"]
-        tests = [
-            (line.row, line.against, metric, line.size) for line in self.lines if line.against not in ("", line.row)
-        ]
+        compared = [line for line in self.lines if line.against not in ("", line.row)]
+        tests = [(line.row, line.against, metric, line.size) for line in compared]
         tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
         found = {test: self._effect(*test) for test in tests}
         effects = {test: effect for test, effect in found.items() if effect}
@@ -289,9 +288,8 @@ class Table:
             return claim["metric"], groups.get(claim["row"], "")
 
         for found, effect in unsettled:
-            typical = advice.pooled(
-                effect, [peer for other, peer in unsettled if kind(other.claim) == kind(found.claim)]
-            )
+            peers = [peer for other, peer in unsettled if kind(other.claim) == kind(found.claim)]
+            typical = advice.pooled(effect, peers)
             found.advice = advice.seed_advice(typical, len(self.comparisons), self.margin(found.claim["metric"]))
         return verdicts
 
