@@ -12,6 +12,10 @@ rows:
   - {name: "LSTM, lr 0.002, dropout 0.1", group: LSTM, config: flickr8k_lstm, set: {width: 192, lr: 0.002, dropout: 0.1}}
   - {name: "LSTM, lr 0.003, dropout 0.1, width 128", group: LSTM, config: flickr8k_lstm,
      set: {width: 128, lr: 0.003, dropout: 0.1}}
+  - {name: "LSTM, lr 0.004, dropout 0.2, not standardised", group: LSTM, config: flickr8k_lstm,
+     set: {width: 192, lr: 0.004, dropout: 0.2, standardise: false}}
+  - {name: "LSTM, lr 0.002, dropout 0.2, words used twice", group: LSTM, config: flickr8k_lstm,
+     set: {width: 192, lr: 0.002, dropout: 0.2, min_count: 2}}
   - {name: "Strong, dropout 0.3", group: Strong, set: {dropout: 0.3}}
   - {name: "Strong, dropout 0.4", group: Strong, set: {dropout: 0.4}}
   - {name: "SigLIP, dropout 0.3", group: SigLIP, config: flickr8k_siglip, set: {dropout: 0.3}}
