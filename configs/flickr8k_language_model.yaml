@@ -6,5 +6,5 @@ image_gain: 1.0
 min_count: 2
 dropout: 0.3
 epochs: 3
-lr: 0.0007
+lr: 0.0003
 validate_steps: 300

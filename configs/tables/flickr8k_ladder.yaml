@@ -4,7 +4,7 @@ set: {scene_use: true}
 seeds: 8
 first_seed: 10
 own_subsets: true
-metrics: [cider, bleu4, meteor, swap_concrete, swap_other]
+metrics: [cider, bleu4, swap_concrete, swap_other]
 margins: {cider: 1.0}
 figures: [ladder, effects]
 note: >-
@@ -19,7 +19,7 @@ rows:
   - {name: "Paper's LSTM, random order", group: Paper's LSTM, config: flickr8k_lstm,
      use: random, set: {double_batch: false, stage1_epochs: 2.5}}
   - {name: "Paper's LSTM, ramps", group: Paper's LSTM, config: flickr8k_lstm,
-     use: [noise, dropout], set: {dropout_max: 0.4}}
+     use: [noise, dropout], set: {dropout_max: 0.1}}
 
   - {name: "Strong, vanilla", group: Strong, config: flickr8k_strong}
   - {name: "Strong, concreteness", group: Strong, config: flickr8k_strong,
@@ -37,6 +37,14 @@ rows:
   - {name: "SigLIP, ramps", group: SigLIP, config: flickr8k_siglip,
      use: [noise, dropout], set: {dropout_max: 0.3}}
 
+  - {name: "Language model, vanilla", group: Language model, config: flickr8k_language_model, seeds: 3}
+  - {name: "Language model, concreteness", group: Language model, config: flickr8k_language_model, seeds: 3,
+     use: concreteness, set: {double_batch: false, stage1_epochs: 0.75}}
+
+  - {name: "6,000 images, vanilla", group: "6,000 images", config: flickr8k_strong_all, seeds: 3}
+  - {name: "6,000 images, concreteness", group: "6,000 images", config: flickr8k_strong_all, seeds: 3,
+     use: concreteness, set: {double_batch: false, stage1_epochs: 0.75}}
+
 claims:
   - {claim: "Paper's LSTM: concreteness beats vanilla", row: "Paper's LSTM, concreteness"}
   - {claim: "Paper's LSTM: concreteness beats a random order", row: "Paper's LSTM, concreteness", against: "Paper's LSTM, random order"}
@@ -50,3 +58,5 @@ claims:
   - {claim: "SigLIP: concreteness beats a random order", row: "SigLIP, concreteness", against: "SigLIP, random order"}
   - {claim: "SigLIP: a random order beats vanilla", row: "SigLIP, random order"}
   - {claim: "SigLIP: the ramps beat fixed dropout", row: "SigLIP, ramps"}
+  - {claim: "Language model: concreteness beats vanilla", row: "Language model, concreteness"}
+  - {claim: "6,000 images: concreteness beats vanilla", row: "6,000 images, concreteness"}
