@@ -20,13 +20,14 @@ from __future__ import annotations
 import argparse
 import csv
 import io
+import itertools
 import json
 import re
 import sys
 import unicodedata
 import zipfile
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -132,49 +133,125 @@ def concreteness(
 
 # The command. It has its own small readers so that the file can be copied alone.
 
+_ID_COLUMNS = ("id", "image_id", "video_id", "image", "image_name", "file", "file_name", "filename", "video")
+_CAPTION_COLUMN = re.compile(r"captions?(_?\d+)?")
+_OTHER_CAPTION_COLUMNS = ("comment", "text", "sentence")
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # a word for each character
+
+Record = dict[str, Any]  # a row or an object, with an id and captions under some of the names above
+
 
 def _scene_id(name: object) -> str:
-    return re.sub(r"(\.(jpe?g|png|npy))?(#\d+)?$", "", str(name).strip(), flags=re.IGNORECASE)
+    """An id without a file's suffix, a caption's number, or the .0 that a spreadsheet adds."""
+    text = re.sub(r"^(\d+)\.0$", r"\1", str(name).strip().replace("\\", "/"))
+    return re.sub(r"(\.(jpe?g|png|npy|mp4))?((#[a-z]+)?#\d+)?$", "", text, flags=re.IGNORECASE)
 
 
 def _read_features(path: Path) -> dict[str, NDArray[Any]]:
     if path.is_dir():
-        return {_scene_id(file.name): np.load(file).ravel() for file in sorted(path.glob("*.npy"))}
-    arrays = np.load(path) if zipfile.is_zipfile(path) else {}
-    if "ids" not in arrays or "features" not in arrays:
-        raise ValueError(f"{path} must be an .npz of `ids` and `features`, or a folder of <id>.npy")
-    return dict(zip(map(_scene_id, arrays["ids"].astype(str)), arrays["features"], strict=True))
+        files = sorted(path.glob("*.npy"))
+        ids = [file.name for file in files]
+        rows = [np.load(file).ravel() for file in files]
+    else:
+        arrays = np.load(path) if zipfile.is_zipfile(path) else {}
+        if "ids" not in arrays or "features" not in arrays:
+            raise ValueError(f"{path} must be an .npz of `ids` and `features`, or a folder of <id>.npy")
+        ids = arrays["ids"].astype(str).tolist()
+        rows = list(arrays["features"])
+    features = dict(zip(map(_scene_id, ids), rows, strict=True))
+    if len(features) < len(ids):
+        raise ValueError(f"{path} has features for {Counter(map(_scene_id, ids)).most_common(1)[0][0]!r} twice")
+    return features
 
 
-def _read_captions(path: Path) -> list[tuple[Any, str]]:
+def _json_records(text: str) -> list[Record]:
+    lines = [line for line in text.split("\n") if line.strip()]
+    if len(lines) > 1 and re.fullmatch(r"\{.*\}\s*", lines[0]):
+        return [json.loads(line) for line in lines]
+    content = json.loads(text)
+    if isinstance(content, list):
+        return content
+    if "annotations" in content or "sentences" in content:  # COCO's or MSR-VTT's, where `id` is the caption's
+        entries = content["annotations"] if "annotations" in content else content["sentences"]
+        return [{key: value for key, value in entry.items() if key != "id"} for entry in entries]
+    if "images" in content:  # Karpathy's
+        return [
+            {"id": image.get("cocoid"), "file": image["filename"], "caption": sentence["raw"]}
+            for image in content["images"]
+            for sentence in image["sentences"]
+        ]
+    return [{"id": key} | (value if isinstance(value, dict) else {"caption": value}) for key, value in content.items()]
+
+
+def _is_header(names: Sequence[str]) -> bool:
+    has_captions = any(_CAPTION_COLUMN.fullmatch(name) or name in _OTHER_CAPTION_COLUMNS for name in names)
+    return has_captions and len(names) > 1
+
+
+def _table_records(text: str) -> list[Record]:
+    """Rows under a header, which may follow a title; or without one, an id and then a caption on each line."""
+    lines = text.split("\n")
+    for top, separator in itertools.product(range(min(20, len(lines))), "\t,;|"):
+        names = [re.sub(r"[\s-]+", "_", cell.strip(' "').lower()) for cell in lines[top].split(separator)]
+        if _is_header(names):
+            break
+    else:
+        pairs = [re.split(r"[\t,;|]", line, maxsplit=1) for line in lines if line.strip(" \t,;|")]
+        return [{"id": name.strip('"'), "caption": caption} for name, caption in pairs]
+    if set(names).isdisjoint(_ID_COLUMNS):
+        names[0] = "id"
+    quoting: Any = csv.QUOTE_NONE if separator in "\t|" else csv.QUOTE_MINIMAL
+    body = io.StringIO("\n".join(lines[top + 1 :]))
+    reader = csv.reader(body, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    records = []
+    for row in reader:
+        line = top + 1 + reader.line_num
+        if "".join(row[len(names) :]).strip():
+            raise ValueError(f"line {line} has more cells than columns; quote text that holds {separator!r}")
+        if any(re.search(rf"\n[^\s{separator}]*[{separator}]", cell) for cell in row):
+            raise ValueError(f"stray quotation marks have swallowed the rows before line {line}")
+        if "".join(row).strip():
+            records.append(dict(zip(names, row, strict=False)))
+    return records
+
+
+def _read_records(path: Path) -> list[Record]:
     data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data)).strip()
-    if text.startswith("{"):
-        content = json.loads(text)
-        if "annotations" in content:
-            return [(entry["image_id"], entry["caption"]) for entry in content["annotations"]]
-        if "images" in content:
-            return [(i.get("cocoid", i["filename"]), s["raw"]) for i in content["images"] for s in i["sentences"]]
-        return [(key, c) for key, value in content.items() for c in ([value] if isinstance(value, str) else value)]
-    separator = re.search(r"[\t,;|]", text)
-    if not separator:
-        raise ValueError(f"{path} must be JSON, or have an id and a caption on each line")
-    quoting: Any = csv.QUOTE_NONE if separator[0] == "\t" else csv.QUOTE_MINIMAL
-    rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=separator[0], quoting=quoting))
-    header = [cell.strip().lower() for cell in rows[0]]
-    if "caption" in header:
-        return [(row[0], row[header.index("caption")]) for row in rows[1:] if "".join(row).strip()]
-    return [(row[0], " ".join(row[1:])) for row in rows if "".join(row).strip()]
+    text = re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data))).rstrip()
+    if re.match(r"\s*(\[\s*)?\{", text):
+        return [{key.strip().lower(): value for key, value in entry.items()} for entry in _json_records(text.lstrip())]
+    return _table_records(text)
+
+
+def _captions(record: Record) -> list[str]:
+    """Without those that are blank, NaN, or flagged as VizWiz flags them."""
+    columns = [name for name in record if _CAPTION_COLUMN.fullmatch(name)]
+    cells = [record[name] for name in columns or [name for name in _OTHER_CAPTION_COLUMNS if name in record][:1]]
+    texts = [str(text) for cell in cells for text in (cell if isinstance(cell, list) else [cell])]
+    flagged = record.get("is_precanned") is True or record.get("is_rejected") is True
+    return [] if flagged else [text for text in texts if text.strip().lower() not in ("", "nan", "none", "null", "n/a")]
+
+
+def _ids(records: Sequence[Record], known: Collection[str]) -> list[str]:
+    """Each record's id, from the column in which most are known."""
+    columns = {name: [_scene_id(record.get(name)) for record in records] for name in _ID_COLUMNS}
+    fits = {name: [scene if scene in known else None for scene in ids] for name, ids in columns.items()}
+    best = min(fits, key=lambda name: fits[name].count(None))
+    for name, fit in fits.items():
+        if any(fit) and fit != fits[best] and fit.count(None) == fits[best].count(None):
+            raise ValueError(f"the features' ids fit the columns {best} and {name}, differently; rename one")
+    return columns[best]
 
 
 def _split(caption: str) -> list[str]:
-    return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in caption.lower()).split()
+    spaced = re.sub(f"[{_UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFC", caption).lower())
+    return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in spaced).split()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Score how concrete each word of a captioned dataset is.")
     parser.add_argument("--features", type=Path, required=True, help="an .npz of ids and features, or <id>.npy files")
-    parser.add_argument("--captions", type=Path, required=True, help="COCO or Karpathy JSON, or id and caption lines")
+    parser.add_argument("--captions", type=Path, required=True, help="JSON, or a table of ids and captions")
     parser.add_argument("--out", type=Path, required=True, help="the CSV to write")
     parser.add_argument("-k", type=int, default=50, help="neighbours of each scene (default: 50)")
     parser.add_argument("--min-count", type=int, default=5, help="leave out words of fewer scenes (default: 5)")
@@ -184,8 +261,10 @@ def main() -> None:
         features = _read_features(args.features)
         words = defaultdict(set)
         try:
-            for name, caption in _read_captions(args.captions):
-                words[_scene_id(name)].update(_split(caption))
+            records = _read_records(args.captions)
+            for name, record in zip(_ids(records, features), records, strict=True):
+                for caption in _captions(record):
+                    words[name].update(_split(caption))
         except (KeyError, IndexError, TypeError, AttributeError, ValueError, csv.Error, RecursionError) as error:
             raise ValueError(f"cannot read {args.captions} as UTF-8 captions ({error}); see --help") from None
         ids = sorted(features.keys() & words.keys())
@@ -205,7 +284,8 @@ def main() -> None:
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
     print(f"Wrote {len(scores)} words from {len(ids)} scenes to {args.out}. Left out: {len(words) - len(ids)} ids")
-    print(f"without features, {len(features) - len(ids)} without captions, {len(counts) - len(scores)} rare words.")
+    print(f"without features, {len(features) - len(ids)} without captions, {len(counts) - len(scores)} rare words,")
+    print(f"{sum(not _captions(record) for record in records)} rows with an empty or flagged caption.")
 
 
 if __name__ == "__main__":

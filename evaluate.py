@@ -20,6 +20,7 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import locked, read_json, write_json
 from easyfirst.runs import Run
+from easyfirst.runs.code import staleness
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.scoring import PROTOCOLS, Scorer, Scores
 from easyfirst.scoring.predictions import score_files, show
@@ -44,6 +45,7 @@ def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> No
     todo = [split for split in splits if not run.measures(split).exists()]
     if not todo:
         return
+    dataset.verify()
     learner = Learner.load(run, device)
     features = learner.features(dataset)
     rank = measures.ranker(learner, features) if learner.config.retrieval else None
@@ -74,6 +76,9 @@ def _evaluate_run(args: argparse.Namespace) -> None:
     split = args.split or ("test" if dataset.existing(["test"]) else "val")
     if not dataset.existing([split]):
         raise UserError(f"{dataset.folder} has no {split} split.")
+    stale = staleness({run.folder.name: run.made_by()})
+    if stale:
+        say(f"{stale} To train it again, add --fresh to its train.py command.")
     with locked(run.lock):
         decode(run, dataset, [split], args.device)
     with Scorer() as scorer:

@@ -32,7 +32,15 @@ for name in wanted:
         else:
             print(requirement)
 PYTHON
-.venv/bin/python -m pip install --quiet -r requirements.txt -r .venv/extras.txt >&2
+grep -v '^annoy' requirements.txt > .venv/wheels.txt
+.venv/bin/python -m pip install --quiet -r .venv/wheels.txt -r .venv/extras.txt >&2
+
+# Annoy has no wheel. Its own flags build for this processor alone, which can crash on a cluster's other nodes.
+if ! ANNOY_COMPILER_ARGS=${ANNOY_COMPILER_ARGS:--O3,-ffast-math,-fno-associative-math,-std=c++14,-DANNOYLIB_MULTITHREADED_BUILD} \
+    .venv/bin/python -m pip install --quiet -c requirements.txt annoy > .venv/annoy.log 2>&1; then
+    echo "Annoy could not be built, as it needs a C++ compiler (see .venv/annoy.log). Only neighbour_search=annoy," \
+        "and concreteness on over 200,000 scenes, need it." >&2
+fi
 
 has_model() { .venv/bin/python -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("en_core_web_sm"))'; }
 from_conda() {

@@ -28,16 +28,21 @@ from easyfirst.config import FLOOR, Config, checked, load_config, parse_override
 from easyfirst.data import language, sources
 from easyfirst.data.dataset import Dataset, is_prepared
 from easyfirst.data.download import download
+from easyfirst.devices import threads_each
 from easyfirst.errors import UserError, run_command, say
-from easyfirst.files import read_json, write_json
+from easyfirst.files import read_json
 from easyfirst.report.formats import terminal
 from easyfirst.runs import Run, cores, run_name
+from easyfirst.runs.code import staleness
+from easyfirst.runs.reuse import say_if_stale, start_afresh
 from easyfirst.runs.scores import score_run
 from easyfirst.scoring import java
 from easyfirst.study import slurm, table_specs, verdicts
+from easyfirst.study.earlier import write_plan
 from easyfirst.study.plans import QUOTED, Plan, Request, make_plan
 from easyfirst.study.stored import read_stored, store_scores
 from easyfirst.study.workers import Job, run_jobs
+from experiment.idle_rows import say_what_does_nothing
 
 open_data = functools.cache(Dataset)
 
@@ -87,6 +92,9 @@ def choose_tables(args: argparse.Namespace, request: Request, failures: list[str
     if "data" in request.overrides and not args.tables:
         raise UserError("data= needs --tables or --config, as each table reads one kind of data.")
     specs = [table_specs.load(name) for name in args.tables or table_specs.bundled()]
+    for first, second in itertools.combinations(specs, 2):
+        if first["name"] == second["name"] and first != second:
+            raise UserError(f"two of the tables are named {first['name']}, and would write one file. Rename one.")
     wanted = {Path(request.base(spec).data) for spec in specs}
     if not request.demo:
         failures += [] if args.no_train or args.list else prepare_raw_data(wanted)
@@ -132,12 +140,25 @@ def say_what_is_missing(plans: Sequence[Plan]) -> None:
         say(f"{java.MISSING}: METEOR will be empty, and so will all text scores of images and poses.")
     if not language.available() and any(config.recall for plan in plans for config in plan.configs.values()):
         say(f"{language.MISSING}: verb and noun recall will be empty.")
-    for plan in plans:
-        for first, second in itertools.combinations(plan.stored["lines"], 2):
-            if first["runs"] and first["runs"] == second["runs"] and first["size"] == second["size"]:
-                say(f"{plan.stored['name']}: the rows {first['row']!r} and {second['row']!r} are the same runs.")
     for reason in sorted({line["reason"] for plan in plans for line in plan.stored["lines"]} - {"", QUOTED}):
         say(f"Some rows will be empty: {reason}.")
+
+
+def run_task(file: Path) -> int:
+    """One task of a Slurm array. It never waits for a lock, as it would hold its GPU meanwhile."""
+    task = read_json(file)[int(os.environ["SLURM_ARRAY_TASK_ID"])]
+    failed = False
+    for values in task if isinstance(task, list) else [task]:
+        threads = values["threads"] or min(int(os.environ.get("SLURM_CPUS_PER_TASK", 1)), threads_each(1))
+        try:
+            train.train(Config(**checked(values | {"threads": threads}, file)), wait=False)
+        except BlockingIOError:
+            say("error: another job is at work on this run or its teacher. Submit the sweep again when that has ended.")
+            failed = True
+        except UserError as error:
+            say(f"error: {error}")
+            failed = True
+    return int(failed)
 
 
 def worker_devices(device: str, count: int | None) -> list[str]:
@@ -188,11 +209,14 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
         run = _run(job)
         dataset = open_data(job.config.data)
         splits = job.config.splits
+        folders = {plan.folder for plan in plans if job.name in plan.configs}
         if not run.decoded(splits):
-            problems[job.name] = "a run has not finished"
+            stored = [read_stored(folder / "scores" / f"{job.name}.json").get("splits", {}) for folder in folders]
+            if not all(split in found for found in stored for split in splits):
+                problems[job.name] = verdicts.UNFINISHED
         elif splits:
             statistics = score_run(run, dataset, splits, scorer)
-            for folder in {plan.folder for plan in plans if job.name in plan.configs}:
+            for folder in folders:
                 store_scores(folder, job.name, run, dataset, {split: statistics[split] for split in splits})
 
     def finish(job: Job, problem: str) -> str:
@@ -218,7 +242,10 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
 def write_tables(plans: Sequence[Plan], problems: dict[str, str]) -> None:
     for plan in plans:
         plan.stored["problems"] = {name: problems[name] for name in plan.configs if name in problems}
-        write_json(plan.folder / "plans" / f"{plan.stored['name']}.json", plan.stored)
+        codes = {name: read_stored(plan.folder / "scores" / f"{name}.json").get("code") for name in plan.configs}
+        if staleness(codes):
+            plan.stored["notes"].append(staleness(codes))
+        write_plan(plan, plan.fingerprint)
         print(terminal(verdicts.Table(plan.folder, plan.stored)))
     for folder in dict.fromkeys(plan.folder for plan in plans):
         print(f"The tables are in {folder}, and the report is {report.build(folder)}")
@@ -239,15 +266,21 @@ def parse() -> argparse.Namespace:
         "--download", nargs="*", metavar="DATASET", help="first fetch these datasets, or those that the tables need"
     )
     parser.add_argument("--list", action="store_true", help="list the runs with a time estimate, and stop")
-    parser.add_argument("--jobs", type=int, help="runs at a time (default: one for each core, or two for each GPU)")
+    parser.add_argument(
+        "--jobs", type=int, help="runs at a time (default: one a core, or two a GPU); with --slurm, tasks in an array"
+    )
     parser.add_argument("--results", type=Path, default=Path("results"), help="where tables go (default: results)")
     parser.add_argument(
         "--reuse", action="store_true", help="do not train runs whose scores are already in the results"
     )
+    parser.add_argument("--fresh", action="store_true", help="set aside the runs that exist, and train them again")
     parser.add_argument("--no-train", action="store_true", help="only score the finished runs and write the tables")
     parser.add_argument("--slurm", action="store_true", help="submit the runs as Slurm job arrays")
     parser.add_argument(
-        "--sbatch", default="", metavar="OPTIONS", help='for every job, as in --sbatch="--gpus=1 -t 600"'
+        "--sbatch", default="", metavar="OPTIONS", help='for the jobs, as in --sbatch="--gpus=1 -t 600"'
+    )
+    parser.add_argument(
+        "--sbatch-tables", metavar="OPTIONS", help="for the job that writes the tables (default: --sbatch without GPUs)"
     )
     parser.add_argument("--wait", action="store_true", help="with --slurm, return when the tables are written")
     parser.add_argument("--task", type=Path, help=argparse.SUPPRESS)  # the configs of a Slurm array
@@ -259,8 +292,10 @@ def parse() -> argparse.Namespace:
             args.overrides.append(swallowed)
     if args.compare and not args.config:
         parser.error("--compare needs --config")
-    if any(count is not None and count < 1 for count in (args.seeds, args.jobs)):
-        parser.error("--seeds and --jobs must be at least 1")
+    if any(count is not None and not 1 <= count <= table_specs.MOST_SEEDS for count in (args.seeds, args.jobs)):
+        parser.error(f"--seeds and --jobs must be at least 1, and at most {table_specs.MOST_SEEDS}")
+    if args.fresh and (args.reuse or args.no_train or args.list):
+        parser.error("--fresh trains every run again, so it does not go with --reuse, --no-train or --list")
     return args
 
 
@@ -268,10 +303,7 @@ def main() -> int:
     args = parse()
     failures = []
     if args.task:
-        values = read_json(args.task)[int(os.environ["SLURM_ARRAY_TASK_ID"])]
-        threads = values["threads"] or os.environ.get("SLURM_CPUS_PER_TASK", 1)
-        train.train(Config(**checked(values | {"threads": threads}, args.task)))
-        return 0
+        return run_task(args.task)
     overrides = parse_overrides(args.overrides)
     if "out" in overrides:
         raise UserError("a sweep has many runs, so out= does not apply. Use runs=DIR and --results DIR.")
@@ -281,19 +313,31 @@ def main() -> int:
         for failure in failures:
             say(f"error: {failure}")
     request = Request(overrides, args.demo, args.seeds)
-    plans = [make_plan(spec, request, args.results, open_data) for spec in choose_tables(args, request, failures)]
+    specs = choose_tables(args, request, failures)
+    plans = [make_plan(spec, request, args.results, open_data) for spec in specs]
     say_what_is_missing(plans)
+    say_what_does_nothing(specs, plans, request, open_data)
 
     jobs = list_jobs(plans, args.reuse)
+    if args.fresh:  # only now, when every config has been checked
+        start_afresh((job.config, open_data(job.config.data)) for job in jobs.values())
+        jobs = list_jobs(plans, reuse=False)
+    scores = {
+        name: plan.folder / "scores" / f"{name}.json" for plan in plans for name in plan.configs.keys() - jobs.keys()
+    }
+    stored = {name: read_stored(path).get("code") for name, path in scores.items()}
+    say_if_stale(((job.config, open_data(job.config.data)) for job in jobs.values()), stored)
     todo = [job for job in jobs.values() if not _run(job).decoded(job.config.splits)]
     if args.no_train:
         todo = [job for job in todo if job.config.model == FLOOR]  # which trains nothing
     say(f"{len(plans)} tables, {len(jobs)} runs, {len(todo)} to do.")
     if args.slurm and not (args.no_train or args.list):
-        return slurm.submit(todo, Path(overrides.get("runs", "runs")), sys.argv[1:], args.sbatch, args.wait)
+        again = [argument for argument in sys.argv[1:] if argument != "--fresh"]
+        runs = Path(overrides.get("runs", "runs"))
+        return slurm.submit(todo, runs, again, args.sbatch, args.wait, args.jobs, args.sbatch_tables)
     devices = worker_devices(overrides.get("device", "auto"), args.jobs) if todo and not args.no_train else ["cpu"]
     for job in todo:
-        job.config = replace(job.config, threads=job.config.threads or max(1, cores() // len(devices)))
+        job.config = replace(job.config, threads=job.config.threads or threads_each(len(devices)))
     if args.list:
         estimate(todo, len(devices))
         return 0

@@ -24,14 +24,14 @@ import experiment
 from baselines.nearest import Nearest
 from curricula import add_noise, set_dropout
 from easyfirst import cpu
-from easyfirst.config import FLOOR, Config, describe_keys, load_config, parse_overrides
+from easyfirst.config import FLOOR, Config, describe_keys, load_config, own_keys, parse_overrides
 from easyfirst.data.batches import Batch, prefetched
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.text import tokenise
 from easyfirst.devices import set_precision
 from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
 from easyfirst.files import locked, write_json
-from easyfirst.runs import Run, hardware, load_checkpoint, provenance, save_checkpoint
+from easyfirst.runs import Run, hardware, load_checkpoint, provenance, reuse, save_checkpoint
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.scoring import Scorer
 from easyfirst.scoring.validation import Validator
@@ -330,11 +330,13 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
         torch.set_num_threads(config.threads)
     with locked(run.lock, wait):
         run.claim(config, dataset)
+        if not run.trained.exists():
+            dataset.verify()
         if config.model == FLOOR and not run.trained.exists():
             memorise(config, dataset)
         if not run.trained.exists():
             teacher = config.teacher_config()
-            if teacher:
+            if teacher and not Run.of(teacher, dataset).trained.exists():
                 train(teacher, wait, quiet)
             if not quiet:
                 say(f"Training {run.folder}{' on demo data' if dataset.demo else ''}")
@@ -353,10 +355,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=describe_keys(), formatter_class=formatter)
     parser.add_argument("--config", required=True, help="a YAML file, or the name of a bundled one")
     parser.add_argument("--demo", action="store_true", help="use the config's small settings, on generated data")
+    parser.add_argument("--fresh", action="store_true", help="set aside what the run and its teacher have made")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     args = parser.parse_intermixed_args()
-    config = load_config(args.config, parse_overrides(args.overrides), args.demo)
+    overrides = parse_overrides(args.overrides)
+    config = load_config(args.config, overrides, args.demo)
     dataset = experiment.open_data(config, args.demo)
+    experiment.check(config.floor() if config.model == FLOOR else config, dataset)
+    for notice in experiment.idle_notices([(config, dataset)], dict.fromkeys([*own_keys(args.config), *overrides])):
+        say(notice)
+    if args.fresh:
+        reuse.start_afresh([(config, dataset)])
+    reuse.say_if_stale([(config, dataset)])
     if config.model == FLOOR:
         say("model=nearest trains nothing, so the seed and the keys of models, training and curricula have no effect.")
     elif not dataset.existing(["val"]):

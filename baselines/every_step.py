@@ -52,7 +52,7 @@ class EveryStepLSTM(RecurrentCaptioner):
         self.gate = nn.Linear(width, width)  # G
         self.dropout = nn.Dropout(dropout)  # D
         self.output = nn.Linear(width, vocab_size)
-        self.output.weight = nn.init.normal_(self.embedding.weight, std=width**-0.5)  # type: ignore[assignment]
+        self.output.weight = nn.init.normal_(self.embedding.weight, std=width**-0.5)
         self.label_smoothing = label_smoothing
         self.image_gain = image_gain
         self.plain = plain

@@ -41,7 +41,7 @@ class Config:
     out: str = key("", "The run's folder. By default one under `runs`, named for the run's identity.")
     runs: str = key("runs", "Where runs, their teachers and cached difficulties are kept.")
     device: str = key("auto", "`auto` (CUDA when present), `cpu`, `cuda` or `cuda:N`.")
-    threads: int = key(0, "CPU threads; 0 leaves the choice to torch.")
+    threads: int = key(0, "CPU threads; 0 leaves the choice to torch.", below=1025)
     cpu_products: str = added_key("auto", "The library for a CPU's float32 products.", "auto", "default", "onednn")
     splits: tuple[str, ...] = key(("val", "test"), "The splits to decode and score after training.", "val", "test")
     checkpoint_seconds: float = key(120.0, "Time between saves of the last checkpoint.")
@@ -49,7 +49,7 @@ class Config:
     # Data
     seed: int = key(0, "Seeds the weights, draws, noise and dropout.", below=2**32)
     subset: int = key(0, "Train on this many items; 0 is all. Smaller subsets lie inside larger ones.")
-    subset_seed: int = key(0, "Seeds the order from which subsets are cut.")
+    subset_seed: int = key(0, "Seeds the order from which subsets are cut.", below=2**53)
     held_out_after: int = key(0, "The largest subset. The items after it are the held-out set.")
     held_out: bool = key(False, "Train on the held-out set.")
     min_count: int = key(5, "A word needs this many occurrences in the training subset.", low=1)
@@ -65,14 +65,14 @@ class Config:
         "Images: `lstm`, `every_step`, `language_model`. Poses: `gru`, `text`. "
         "Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any data: `nearest`, the floor.",
     )
-    width: int = key(512, "Hidden width.", low=2)
-    layers: int = key(2, "Layers, in the pose and video models.", low=1)
+    width: int = key(512, "Hidden width.", low=2, below=8193)
+    layers: int = key(2, "Layers, in the pose and video models.", low=1, below=129)
     dropout: float = key(0.5, "The rate when there is no dropout ramp.", below=1)
     scheduled_sampling: float = key(0.25, "LSTM: the highest chance of reading its own word; 0 is off.", below=1)
     heads: int = key(12, "Videos: attention heads.", low=1)
-    word_width: int = key(512, "Videos: width of the word table.", low=1)
+    word_width: int = key(512, "Videos: width of the word table.", low=1, below=8193)
     word_vectors: str = key("", "Videos: start the word table from GloVe text, or an .npz of `words` and `vectors`.")
-    video_slots: int = key(100, "Videos: slots for an event's rows, CLS and SEP.", low=3)
+    video_slots: int = key(100, "Videos: slots for an event's rows, CLS and SEP.", low=3, below=10_001)
     mish: bool = key(False, "Videos: Mish in place of every ReLU and GELU.")
     label_smoothing: float = key(0.1, "The target's mass on wrong words. Not in `lstm`, `gru` or `text`.", below=1)
     unlikelihood: float = key(0.1, "Videos: weight of the penalty on repeating a word.")
@@ -93,9 +93,11 @@ class Config:
     )
 
     # Training
-    epochs: int = key(30, "An epoch is the steps that one plain pass over the training items takes.", low=1)
+    epochs: int = key(
+        30, "An epoch is the steps that one plain pass over the training items takes.", low=1, below=1_000_001
+    )
     batch_size: int = key(10, "Items in a batch.", low=1)
-    captions_per_item: int = key(5, "Images and poses: captions drawn for each item.", low=1)
+    captions_per_item: int = key(5, "Images and poses: captions drawn for each item.", low=1, below=1001)
     lr: float = key(5e-4, "AdamW's learning rate.")
     lr_schedule: str = key("step", "How the rate falls.", "step", "linear", "cosine", "constant")
     lr_decay: float = key(0.8, "`step`: the factor.")
@@ -122,7 +124,7 @@ class Config:
     soft_sentences: str = key(
         "per_token", "Soft weights from the geometric mean, or the paper's product.", "per_token", "literal"
     )
-    assignment: int = key(0, "`random`: which assignment of scores, for this seed.")
+    assignment: int = key(0, "`random`: which assignment of scores, for this seed.", below=2**53)
     easy_share: float = key(0.5, "The easy share at the start.", low=0.01, below=1)
     pacing: str = offered_key("two_stage", "How the easy share grows during stage 1.")
     stage1_epochs: float = key(0.0, "Length of stage 1; 0 is five epochs, or a sixth of a run of under 30.")
@@ -147,14 +149,14 @@ class Config:
     ramp_epochs: float = key(0.0, "When the ramps peak; 0 is epoch 25, or halfway through a run of under 50.")
 
     # Evaluation
-    beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1)
-    max_length: int = key(20, "The most tokens to generate.", low=1)
+    beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1, below=1001)
+    max_length: int = key(20, "The most tokens to generate.", low=1, below=1001)
     image_gain: float = added_key(1.0, "`every_step`: decoding multiplies the projected image by this.", below=100)
     repeat_penalty: float = added_key(0.0, "VLTinT: taken off the logit of a word that the sentence already has.")
     length_pull: float = added_key(0.0, "VLTinT: the end token's logit gains this for each word beyond `usual_words`.")
     usual_words: float = added_key(0.0, "VLTinT: the length to which `length_pull` draws sentences, from both sides.")
     retrieval: bool = key(False, "Images and poses: measure Hit@20 and mean rank.")
-    mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", low=1)
+    mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", low=1, below=1001)
     recall: bool = key(False, "Measure verb, noun and pair recall.")
     scene_use: bool = added_key(False, "Images and poses: measure how the words' losses rise when scenes are swapped.")
     opposites: tuple[str, ...] = key((), "Word pairs such as `left/right`, whose output vectors' cosine is measured.")
@@ -268,12 +270,14 @@ def _convert(name: str, value: Any) -> Any:
     if isinstance(default, str):
         return _choice(name, text)
     try:
-        amount = float(text)
-    except ValueError:
+        amount = float(int(text, 16) if text.startswith("0x") else text)
+    except (ValueError, OverflowError):
         amount = math.nan
     low = KEYS[name].metadata["low"]
-    below = KEYS[name].metadata["below"]
     whole = isinstance(default, int)
+    below = KEYS[name].metadata["below"]
+    if whole and below == math.inf:
+        below = 2**31
     if not low <= amount < below or (whole and not amount.is_integer()):
         limits = f"of at least {low}" + (f" and below {below}" if below < math.inf else "")
         raise UserError(f"{name} must be a {'whole number' if whole else 'number'} {limits}, not {value!r}.")
@@ -305,6 +309,8 @@ def checked(values: Mapping[str, Any], where: object) -> dict[str, Any]:
             name = str(given).strip().lower().replace("-", "_")
             if name not in KEYS:
                 raise unknown("config key", given, KEYS)
+            if name in result:
+                raise UserError(f"the key {name!r} appears twice, spelt in two ways. Keep one.")
             result[name] = _convert(name, value)
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
@@ -335,7 +341,7 @@ def _layers(path: Path, below: tuple[Path, ...] = ()) -> tuple[dict[str, Any], d
     """A file's values and its `demo` values, each on top of those of its `base`."""
     if path.resolve() in below:
         raise UserError(f"{path} is its own base. Give it another name or another base.")
-    content = read_yaml(path)
+    content = read_yaml(path, text_keys=None)
     base = content.pop("base", None)
     demo = content.pop("demo", None) or {}
     values, small = _layers(locate(str(base), beside=path.parent), (*below, path.resolve())) if base else ({}, {})
@@ -347,6 +353,17 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, de
     if demo and "data" not in small:
         raise UserError(f"{name} has no demo settings. Give it a bundled config as its `base`.")
     return Config(**values | (small if demo else {}) | checked(overrides or {}, name))
+
+
+def own_keys(name: str | Path) -> list[str]:
+    """The keys that a user's config file, and any bases of their own, set. A bundled one gives none."""
+    path = locate(name)
+    if path.resolve().parent == CONFIGS:
+        return []
+    content = read_yaml(path, text_keys=None)
+    base = content.pop("base", None)
+    content.pop("demo", None)
+    return [*(own_keys(locate(str(base), beside=path.parent)) if base else ()), *checked(content, path)]
 
 
 def describe_keys() -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from easyfirst.errors import UserError, unknown
+from easyfirst.errors import UserError, say, unknown
 
 
 def hardware(device: torch.device) -> str:
@@ -24,12 +25,49 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def threads_each(workers: int) -> int:
+    """A worker's share of the cores, within the limit that OMP_NUM_THREADS or MKL_NUM_THREADS gives torch."""
+    return max(1, min(cores() // workers, torch.get_num_threads()))
+
+
+def _gpu_present() -> bool:
+    """Whether NVIDIA's driver shows a GPU that the user has not hidden."""
+    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+@functools.cache
+def _announce_unusable_gpu() -> None:
+    if _gpu_present():
+        build = f"is built for CUDA {torch.version.cuda}, which the driver may be too old for"
+        say(
+            f"This machine has an NVIDIA GPU, but torch {torch.__version__} cannot use it: it "
+            f"{build if torch.version.cuda else 'is built without CUDA'}. Running on the CPU, which is far slower. "
+            "Install a build that fits from pytorch.org, or choose the CPU yourself with device=cpu."
+        )
+
+
+@functools.cache
+def _check_kernels(index: int) -> None:
+    """Torch lists a GPU even if its build has no code for it, as for a V100 under CUDA 13."""
+    major, minor = torch.cuda.get_device_capability(index)
+    built_for = [int(number) for name in torch.cuda.get_arch_list() for number in re.findall(r"_(\d+)", name)]
+    if built_for and 10 * major + minor < min(built_for):
+        raise UserError(
+            f"torch {torch.__version__} has no code for the {torch.cuda.get_device_name(index)} (compute capability "
+            f"{major}.{minor}). Install a build for an older CUDA from pytorch.org, or use device=cpu."
+        )
+
+
 def choose_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise unknown("value for device", name, ["auto", "cpu", "cuda", "cuda:0"])
     device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(f"device={name}, but torch sees {torch.cuda.device_count()} CUDA devices. Try device=auto.")
+    if device.type == "cuda" and torch.version.cuda:
+        _check_kernels(device.index or 0)
+    if device.type == "cpu" and name == "auto":
+        _announce_unusable_gpu()
     return device
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import importlib
 import io
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -36,8 +37,9 @@ def need(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
-    except ImportError as error:
-        raise UserError(f"this needs {module} ({error}). In the repository, run: pip install '.[{extra}]'") from None
+    except (ImportError, RuntimeError) as error:  # the second is from a library built for another torch
+        install = f"pip install -c requirements.txt '.[{extra}]'"  # the constraints keep torch at its pin
+        raise UserError(f"this needs {module} ({error}). In the repository, run: {install}") from None
 
 
 def say(message: str) -> None:
@@ -78,6 +80,10 @@ def run_command(main: Callable[[], int | None]) -> NoReturn:
         sys.exit(main())
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not re.search("allocate memory|out of memory", str(error)):
+            raise
+        sys.exit("error: there is not enough memory. Lower width, batch_size, beam or --jobs.")
     except Stopped as stop:
         say("Stopped. The same command goes on from here.")
         sys.exit(128 + stop.number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import errno
 import fcntl
 import hashlib
 import io
@@ -11,7 +12,7 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +25,7 @@ from easyfirst.errors import UserError
 
 MAX_TEXT_BYTES = 2 << 30  # the largest real file, Karpathy's COCO JSON, is a tenth of this
 MAX_YAML_BYTES = 1 << 20
+MAX_YAML_VALUES = 100_000  # with each alias counted as all that it stands for
 Array = NDArray[Any]
 
 
@@ -35,7 +37,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise UserError(f"{path} is larger than the limit of {limit >> 20} MB for this kind of file.")
     data = path.read_bytes()
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return re.sub("\r\r\n|\r\n|\r", "\n", data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
@@ -53,7 +55,7 @@ def parse_json(text: str, where: object, convert: Callable[[dict[str, Any]], Any
 
     try:
         return json.loads(text, object_pairs_hook=without_repeats, strict=False)
-    except json.JSONDecodeError as error:
+    except ValueError as error:
         raise UserError(f"{where} is not valid JSON: {error}.") from None
     except RecursionError:
         raise UserError(f"{where} is nested hundreds of levels deep, far beyond any format read here.") from None
@@ -73,9 +75,38 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def _mark_text(root: yaml.Node, text_keys: Collection[str] | None) -> None:
+    """Count a document's values, and keep as written those under the `text_keys`, or for None all.
+
+    YAML would read 010 as 8, 1:30 as 90, a name of 1.10 as 1.1 and one of `no` as false.
+    """
+    waiting = [(root, text_keys is None)]
+    for _ in range(MAX_YAML_VALUES):
+        if not waiting:
+            return
+        node, as_text = waiting.pop()
+        if isinstance(node, yaml.MappingNode):
+            waiting += [(key, False) for key, _ in node.value]
+            waiting += [(value, as_text or key.value in list(text_keys or ())) for key, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            waiting += [(value, as_text) for value in node.value]
+        elif as_text and not node.tag.endswith(":null"):
+            node.tag = yaml.SafeLoader.DEFAULT_SCALAR_TAG
+        elif node.tag.endswith(":int") and node.value.isdecimal():
+            node.value = str(int(node.value))
+        if len(waiting) > MAX_YAML_VALUES:
+            break
+    raise ValueError(f"with its aliases written out, it has more than the limit of {MAX_YAML_VALUES:,} values")
+
+
+def read_yaml(path: Path, text_keys: Collection[str] | None = ()) -> dict[str, Any]:
+    """The values under `text_keys` stay text, as they were written. With None, all do."""
     try:
-        content = yaml.load(read_text(path, MAX_YAML_BYTES).replace("\xa0", " ").expandtabs(2), _Loader)
+        loader = _Loader(read_text(path, MAX_YAML_BYTES).replace("\xa0", " ").expandtabs(2))
+        root = loader.get_single_node()
+        if root:
+            _mark_text(root, text_keys)
+        content = root and loader.construct_document(root)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
@@ -88,7 +119,7 @@ def expecting(where: object, layout: str) -> Iterator[None]:
     """Turn a walk through JSON of the wrong shape into a message that gives the right one."""
     try:
         yield
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise UserError(f"{where}: {problem}. Expected {layout}.") from None
 
@@ -118,17 +149,29 @@ def records(
     return None
 
 
+def _holds_rows(cell: str, separator: str, columns: int) -> bool:
+    """Whether a quoted cell's later lines look like the table's rows rather than like prose."""
+    after_a_file = rf"\w\.[A-Za-z]\w{{1,3}}\s*{re.escape(separator)}"
+    unspaced = rf"{re.escape(separator)}(?! |\d{{3}}\b|$)" if separator in ",;" else re.escape(separator)
+    later = cell.split("\n")[1:]
+    return any(
+        re.search(after_a_file, line) or len(re.findall(unspaced, line)) >= max(1, columns - 1) for line in later
+    )
+
+
 def _split_rows(text: str, separator: str, path: Path) -> list[tuple[int, Sequence[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
+    rows: list[tuple[int, Sequence[str]]] = []
     try:
-        rows: list[tuple[int, Sequence[str]]] = [(reader.line_num, row) for row in reader]
-        if separator == "\t" and any("\t" in cell and "\n" in cell for _, row in rows for cell in row):
-            raise csv.Error("two stray quotation marks have swallowed the rows between them")
-        return rows
+        for row in reader:
+            if any("\n" in cell and _holds_rows(cell, separator, len(row)) for cell in row):
+                raise csv.Error("two stray quotation marks have swallowed the rows between them")
+            rows.append((reader.line_num, row))
     except csv.Error as error:
-        if separator == "\t":  # tab-separated files often hold bare quotation marks
-            return [(n, line.split("\t")) for n, line in enumerate(text.split("\n"), 1)]
+        if separator in "\t|":  # such files seldom quote, and often hold bare quotation marks
+            return [(n, line.split(separator)) for n, line in enumerate(text.split("\n"), 1)]
         raise UserError(f"{path}, line {reader.line_num}: {error}. Check the quotation marks.") from None
+    return rows
 
 
 def read_table(path: Path, *needed: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
@@ -139,7 +182,7 @@ def read_table(path: Path, *needed: Sequence[str]) -> list[tuple[int, dict[str, 
         headers = ({column_name(cell.strip(' "')) for cell in line.split(separator)} for line in top)
         if any(all(header & set(group) for group in needed) for header in headers):
             return records(_split_rows(text, separator, path), needed, path) or []
-    raise UserError(f"{path} needs a header row with the columns {', '.join(' or '.join(g) for g in needed)}.")
+    raise UserError(f"{path} needs a header row with the columns {', '.join(' or '.join(g[:3]) for g in needed)}.")
 
 
 def read_array(path: Path) -> Array:
@@ -195,7 +238,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
@@ -208,7 +251,15 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
     """Hold a lock that ends with the process. Without `wait`, raises BlockingIOError if it is taken."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            raise UserError(
+                f"the file system of {path.parent} cannot lock files (flock), so two processes could write over each "
+                "other. Put the data, runs and results on another, or have it mounted with the `flock` option."
+            ) from None
         yield
 
 

@@ -9,6 +9,7 @@ from easyfirst.devices import choose_device
 from experiment.catalogue import MODELS, check
 from experiment.curriculum import build_curriculum, noise_unit
 from experiment.difficulties import DIFFICULTIES, word_scores
+from experiment.idle import effective, idle_notices
 from experiment.learner import Learner
 from experiment.report_samples import samples
 
@@ -19,6 +20,8 @@ __all__ = [
     "build_curriculum",
     "check",
     "choose_device",
+    "effective",
+    "idle_notices",
     "noise_unit",
     "open_data",
     "samples",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import NamedTuple
 
 import baselines
@@ -9,7 +10,7 @@ import models
 from easyfirst.config import Config, checked
 from easyfirst.data.dataset import Dataset
 from easyfirst.devices import choose_device
-from easyfirst.errors import UserError, unknown
+from easyfirst.errors import UserError, need, unknown
 
 
 class Entry(NamedTuple):
@@ -31,6 +32,15 @@ MODELS = {
     "mart": Entry(baselines.MART, "video"),
     "nearest": Entry(baselines.Nearest, "any"),
 }
+
+
+def argument_names(kind: type) -> list[str]:
+    """Those of a model's constructor, and those of its parent's if it passes **options on."""
+    parameters = inspect.signature(kind).parameters.values()
+    names = [parameter.name for parameter in parameters]
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters) and kind is not models.Captioner:
+        names += argument_names(kind.__bases__[0])
+    return names
 
 
 def check(config: Config, dataset: Dataset) -> None:
@@ -58,5 +68,10 @@ def check(config: Config, dataset: Dataset) -> None:
         raise UserError("retrieval and opposites need a model over whole words, which model=language_model is not.")
     if kind in ("image", "pose") and config.word_vectors:
         raise UserError("word_vectors is for the video models only.")
-    dataset.training_items(config)
+    items = len(dataset.training_items(config))
+    learns_concreteness = config.difficulty == "concreteness" or config.scene_use
+    if items < 2 and (config.difficulty == "dependence" or (learns_concreteness and dataset.kind != "video")):
+        raise UserError("concreteness and scene dependence compare scenes, so they need at least 2 training items.")
+    if learns_concreteness and config.neighbour_search == "annoy":
+        need("annoy", "annoy")
     choose_device(config.device)

@@ -45,7 +45,7 @@ def _selection(learner: Learner, examples: Examples) -> curricula.Selection | No
 
 def build_curriculum(learner: Learner, examples: Examples) -> curricula.Composed:
     config = learner.config
-    per_item = 0 if examples.video else config.captions_per_item
+    per_item = 0 if examples.paragraphs else config.captions_per_item
     sampler = curricula.Sampler(examples.lengths, config.batch_size, examples.owners, per_item, config.seed)
     switch = round(config.stage1 * sampler.steps_per_epoch)
     pacing = curricula.Pacing(switch, config.easy_share, config.pacing, config.plateau)

@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 
 import curricula
-from concreteness import concreteness
+from concreteness import EXACT_UP_TO, concreteness
 from easyfirst import cpu
 from easyfirst.config import Config
 from easyfirst.data.batches import Examples
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.words import rate, read_norms
-from easyfirst.errors import UserError
-from easyfirst.files import Array, digest, locked, replacing
+from easyfirst.errors import UserError, need, say
+from easyfirst.files import Array, digest, file_digest, locked, read_json, replacing, write_text
 from easyfirst.runs import Run, run_name
+from easyfirst.runs.code import CODE
 from experiment.learner import Learner
 from experiment.scene_use import swap
 
@@ -40,15 +41,24 @@ _EXAMPLE_KEYS = (
 
 
 def _cached(config: Config, dataset: Dataset, recipe: list[Any], compute: Callable[[], Array]) -> Array:
-    """Compute an array once for all the runs that need it."""
-    key = digest(dataset.fingerprint, [getattr(config, name) for name in _EXAMPLE_KEYS], recipe)
+    """Compute an array once for all the runs that need it, and again if its file is damaged or the code changes."""
+    key = digest(dataset.fingerprint, [getattr(config, name) for name in _EXAMPLE_KEYS], recipe, CODE)
     path = Path(config.runs) / dataset.name / "cache" / f"{recipe[0]}-{key}.npy"
+    checksum = path.with_suffix(".sha256")
     with locked(path.with_suffix(".lock")):
-        if not path.exists():
+        if not (path.exists() and checksum.exists() and checksum.read_bytes() == file_digest(path).encode()):
+            if path.exists():
+                say(f"{path} is damaged, and is computed again.")
             array = compute()
             with replacing(path) as file:
                 np.save(file, array)
+            write_text(checksum, file_digest(path))
     return np.load(path)
+
+
+def _teacher_key(config: Config, dataset: Dataset) -> list[Any]:
+    """Its name, and how its training went, which differs if it has been trained again."""
+    return [run_name(config, dataset), read_json(Run.of(config, dataset).trained)]
 
 
 def _load_teacher(config: Config, examples: Examples) -> tuple[Learner, Examples]:
@@ -69,12 +79,16 @@ def learned_concreteness(learner: Learner, examples: Examples) -> Array:
             vectors = teacher.vectors(theirs).cpu().numpy()
         else:
             vectors = examples.stored_vectors()
+        if len(vectors) < 2:
+            raise UserError("concreteness compares scenes, so it needs at least 2 in the training items.")
+        if config.neighbour_search == "auto" and len(vectors) > EXACT_UP_TO:
+            need("annoy", "annoy")
         with cpu.fast_products(config, learner.device):
             found = concreteness(vectors, examples.scene_words(), *search, str(learner.device))
         return np.array([found.get(token, np.nan) for token in range(len(learner.vocabulary))])
 
-    teacher_name = teacher_config and run_name(teacher_config, examples.dataset)
-    recipe = ["concreteness", search, teacher_name, digest(learner.vocabulary.tokens)]
+    teacher_key = teacher_config and _teacher_key(teacher_config, examples.dataset)
+    recipe = ["concreteness", search, teacher_key, digest(learner.vocabulary.tokens)]
     return _cached(config, examples.dataset, recipe, learn)
 
 
@@ -112,7 +126,9 @@ def teacher_losses(teacher_config: Config, examples: Examples) -> Array:
         teacher, theirs = _load_teacher(teacher_config, examples)
         return teacher.token_losses(theirs, np.arange(len(examples.lengths)))
 
-    return _cached(examples.config, examples.dataset, ["losses", run_name(teacher_config, examples.dataset)], compute)
+    return _cached(
+        examples.config, examples.dataset, ["losses", _teacher_key(teacher_config, examples.dataset)], compute
+    )
 
 
 def teacher_dependence(teacher_config: Config, examples: Examples) -> Array:
@@ -122,7 +138,7 @@ def teacher_dependence(teacher_config: Config, examples: Examples) -> Array:
         teacher, theirs = _load_teacher(teacher_config, examples)
         return swap(teacher, theirs, np.arange(len(examples.lengths))).rise
 
-    recipe = ["dependence", run_name(teacher_config, examples.dataset)]
+    recipe = ["dependence", _teacher_key(teacher_config, examples.dataset)]
     return _cached(examples.config, examples.dataset, recipe, compute)
 
 

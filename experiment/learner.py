@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from easyfirst.devices import choose_device
 from easyfirst.errors import UserError, say
 from easyfirst.files import Array
 from easyfirst.runs import Run, load_checkpoint
-from experiment.catalogue import MODELS
+from experiment.catalogue import MODELS, argument_names
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Learner:
             "sentence_width": dataset.width("sentence_vectors"),
             "scene_words": config.scene_words and "scene_words" in dataset.arrays,
         }
-        arguments = {name: known[name] for name in _argument_names(kind) if name in known}
+        arguments = {name: known[name] for name in argument_names(kind) if name in known}
         if arguments.get("vl_weight") and not arguments["sentence_width"]:
             say(f"The VL loss is off: {dataset.folder} has no sentence vectors.")
         torch.manual_seed(config.seed)
@@ -105,7 +104,7 @@ class Learner:
         described: list[list[str]] = [[] for _ in examples.items]
         for block in examples.blocks(examples.distinct_scenes):
             scenes = examples.scenes(block)
-            most = self.config.max_events_decoded
+            most = 1 if self.data.get("clips") else self.config.max_events_decoded
             if examples.video:  # memory grows with the square of a video's events, so a long one starts afresh
                 scenes["events"] = torch.tensor(
                     [min(most, n - i) for n in scenes["events"].tolist() for i in range(0, n, most)]
@@ -130,15 +129,6 @@ class Learner:
         """-log P of each token of some sentences, each given the scene of the matching sentence of `scenes_of`."""
         with cpu.fast_products(self.config, self.device):
             return -self.model.score(examples.scenes(scenes_of), *examples.text(sentences)).cpu().numpy()
-
-
-def _argument_names(kind: type) -> list[str]:
-    """Those of a model's constructor, and those of its parent's if it passes **options on."""
-    parameters = inspect.signature(kind).parameters.values()
-    names = [parameter.name for parameter in parameters]
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters) and kind is not models.Captioner:
-        names += _argument_names(kind.__bases__[0])
-    return names
 
 
 def _start_word_table(model: models.Captioner, vocabulary: Vocabulary, path: Path) -> None:

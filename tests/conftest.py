@@ -116,3 +116,31 @@ def dump(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content))
     return path
+
+
+def stored_run(cider, **split):
+    """The least that a results folder keeps of a run."""
+    scores = {"values": {"cider": cider}, "items": {}, "missing": {}, "ids": "", "signature": ""}
+    scores |= {"references_without_prediction": 0} | split
+    return {"format": 1, "settings": {}, "concreteness": None, "splits": {"test": scores}}
+
+
+@pytest.fixture(scope="session")
+def language_models(tmp_path_factory):
+    """Folders of two tiny causal models with random weights, whose pieces are single bytes."""
+    transformers, tokenizers = pytest.importorskip("transformers"), pytest.importorskip("tokenizers")
+    pieces = ["</s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({piece: n for n, piece in enumerate(pieces)}, []))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    shape = {"vocab_size": len(pieces), "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    shape |= {"bos_token_id": 0, "eos_token_id": 0}
+    configs = {
+        "gpt2": transformers.GPT2Config(**shape),
+        "llama": transformers.LlamaConfig(**shape, intermediate_size=32),
+    }
+    folders = {name: tmp_path_factory.mktemp(name) for name in configs}
+    for name, config in configs.items():
+        torch.manual_seed(0)
+        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folders[name])
+        transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>").save_pretrained(folders[name])
+    return folders

@@ -123,3 +123,15 @@ def test_download_takes_a_newcomer_from_nothing_to_the_speech_table(server, monk
     rows = list(csv.DictReader(Path("results/youcook2_speech/youcook2_speech_ablation.csv").read_text().splitlines()))
     assert len(rows) == 8
     assert all(row["rouge_l_mart"] and row["split"] == "test" and "input is speech" in row["note"] for row in rows)
+
+
+@pytest.mark.parametrize("body", [b"<!DOCTYPE html><title>Sign in</title>", zipped("a.txt")[:-9]])
+def test_a_page_or_a_cut_archive_is_never_kept_as_the_file(server, body):
+    server.files["/bad"] = body
+    with pytest.raises(UserError, match="web page or a cut file"):
+        fetch(f"{server.url}/bad", Path("a.zip"))
+    assert not list(Path().iterdir())
+    Path("data/raw/mine").mkdir(parents=True)
+    Path("data/raw/mine/a.zip").write_bytes(body)
+    assert download(["mine"], {"mine": replace(ORIGINS["flickr8k"], files=[(f"{server.url}/a.zip", "")])}) == []
+    assert Path("data/raw/mine/images/a.txt").exists() and Path("data/raw/mine/a.zip.damaged").read_bytes() == body

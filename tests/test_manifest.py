@@ -76,7 +76,7 @@ def test_a_videos_rows_are_its_events(tmp_path, prepare):
         ("id,file,split,caption\n1,0.npy,train,a\n2,1.npy,,b", "'2' has no split"),
         ("id,file,caption\n1,0.npy,a dog, running", "line 2: more cells than columns"),
         ('id,file,caption\n1,0.npy,"a dog\n2,1.npy,b', "quotation marks"),
-        ("id,file,text\n1,0.npy,a", "needs a header row"),
+        ("id,file,label\n1,0.npy,a", "needs a header row"),
         ("id,file,caption\n1,nowhere.jpg,a", "none of the files"),
         ("id,file,caption\n1,0.npy,a\n2,video.npy,b", "needs one vector"),
         ("id,file,start,end,caption\n1,video.npy,soon,3,a", "line 2: 'soon' is not a time"),

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from easyfirst.study.advice import pooled, seed_advice
 from easyfirst.study.statistics import Effect, holm, replicates, t_critical, t_tail, verdict
 from easyfirst.study.verdicts import regression
 
@@ -10,15 +11,17 @@ from easyfirst.study.verdicts import regression
 WORLDS = {"seeds": (1, 0, 0), "items": (0.2, 10, 3), "noise": (0, 0, 10), "mixed": (1, 5, 10)}
 
 
-def simulated_verdicts(rng, world, seeds, planted=0.0, rows=5, items=100):
+def simulated_verdicts(rng, world, seeds, planted=0.0, rows=5, items=100, margin=0.0):
     """One table: each row's verdict against the baseline. Row 1 is better by `planted` deviations of a run's score."""
     of_seed, of_item, peculiar = WORLDS[world]
     scores = 20 * rng.normal(size=items) + of_item * rng.normal(size=(rows, 1, items))
     scores = scores + of_seed * rng.normal(size=(rows, seeds, 1)) + peculiar * rng.normal(size=(rows, seeds, items))
-    scores[1] += planted * math.sqrt(of_seed**2 + (of_item**2 + peculiar**2) / items)
+    deviation = math.sqrt(of_seed**2 + (of_item**2 + peculiar**2) / items)
+    scores[1] += planted * deviation
     values = np.array([[replicates(run.mean(), run) for run in row] for row in scores])
     effects = [Effect.of(row - values[0]) for row in values[1:]]
-    return [verdict(effect, p, 1) for effect, p in zip(effects, holm([effect.p for effect in effects]), strict=True)]
+    adjusted = holm([effect.p for effect in effects])
+    return [verdict(effect, p, 1, margin * deviation) for effect, p in zip(effects, adjusted, strict=True)]
 
 
 @pytest.mark.parametrize("world", WORLDS)
@@ -33,6 +36,42 @@ def test_without_an_effect_about_one_table_in_twenty_has_a_verdict(world, seeds)
 def test_three_deviations_are_found_with_eight_seeds(world):
     rng = np.random.default_rng(0)
     assert np.mean([simulated_verdicts(rng, world, 8, planted=3)[0] == "supported" for _ in range(200)]) >= 0.9
+
+
+@pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.parametrize("seeds", [3, 8])
+def test_an_effect_as_large_as_the_margin_is_seldom_called_negligible(world, seeds):
+    rng = np.random.default_rng(seeds)
+    called = [simulated_verdicts(rng, world, seeds, planted=3, rows=2, margin=3) == ["negligible"] for _ in range(300)]
+    print(world, seeds, np.mean(called))
+    assert np.mean(called) <= 0.05
+
+
+@pytest.mark.parametrize("world", ["seeds", "noise", "mixed"])
+def test_no_effect_is_found_negligible_with_eight_seeds(world):
+    rng = np.random.default_rng(0)
+    print(world, np.mean([simulated_verdicts(rng, world, 8, rows=2, margin=3) == ["negligible"] for _ in range(200)]))
+    assert np.mean([simulated_verdicts(rng, world, 8, rows=2, margin=3) == ["negligible"] for _ in range(200)]) >= 0.9
+
+
+def test_a_real_effect_inside_the_margin_is_negligible_and_one_seed_never_is():
+    small = Effect(0.3, 8, 0.01, 0)
+    assert (verdict(small, small.p, 1, margin=1), verdict(small, small.p, 1)) == ("negligible", "supported")
+    assert verdict(Effect(0, 1, math.nan, math.nan), math.nan, 1, margin=1) == "inconclusive"
+
+
+def test_among_like_claims_a_larger_effect_never_needs_more_seeds():
+    effects = [Effect(2, 3, 9, 0), Effect(3, 3, 30, 0.5), Effect(6, 3, 12, 1)]
+    assert effects[0].seeds_needed(3) < effects[1].seeds_needed(3)
+    advice = [seed_advice(pooled(effect, effects), 3, 1) for effect in effects]
+    assert "the test set is the limit" in advice[0]
+    assert int(advice[1].split()[1]) > int(advice[2].split()[1])
+
+
+def test_advice_tells_the_seeds_from_the_test_set():
+    assert seed_advice(Effect(0, 3, 4, 0), 1, 1) == "about 18 seeds would show an effect of this size to be negligible"
+    assert seed_advice(Effect(2, 3, 4, 9), 1, 1).startswith("the test set is the limit")
+    assert seed_advice(Effect(1, 3, 400, 0), 1, 1).startswith("seeds vary too much")
 
 
 def test_one_seed_is_inconclusive_and_a_wrong_sign_is_contradicted():

@@ -22,6 +22,7 @@ from train import Trainer, learning_rate
 
 DATASETS = {"image": "images", "pose": "poses", "video": "activitynet"}
 TRAINED = [name for name, (kind, _) in experiment.MODELS.items() if kind.learns]
+OWN_LAYERS = [name for name in TRAINED if name != "language_model"]  # whose steps are another library's
 
 
 def demo_dataset(model):
@@ -52,7 +53,7 @@ def test_equal_word_weights_train_exactly_as_vanilla(small):
 
 
 @pytest.mark.parametrize("model", TRAINED)
-def test_every_curriculum_trains_every_model(model, small):
+def test_every_curriculum_trains_every_model(model, small, request):
     base = small(
         demo_dataset(model),
         model=model,
@@ -61,8 +62,14 @@ def test_every_curriculum_trains_every_model(model, small):
         video_slots=8,
         neighbour_vectors="features",
     )
+    if model == "language_model":
+        base = replace(
+            base, language_model=str(request.getfixturevalue("language_models")["gpt2"]), subset=10, max_length=2
+        )
     train.train(base.vanilla(), quiet=True)  # the teacher
-    choices = [values for name, values in presets().items() if name not in ("linear", "root", "mish")]
+    choices = [values for name, values in presets().items() if name not in ("linear", "root", "mish", "dependence")]
+    choices += [] if model == "text" or "video" in experiment.MODELS[model] else [{"difficulty": "dependence"}]
+    choices += [{"difficulty": "concreteness", "selection": "stress"}]
     choices += [{"difficulty": "concreteness", "pacing": "root", "noise": "ramp", "dropout_ramp": True}]
     results = []
     for values in [{}, *choices]:
@@ -73,7 +80,7 @@ def test_every_curriculum_trains_every_model(model, small):
     assert len(set(results)) == len(results) - unmoved
 
 
-@pytest.mark.parametrize("model", TRAINED)
+@pytest.mark.parametrize("model", OWN_LAYERS)
 def test_a_step_never_reads_from_the_device(model, small):
     """A meta tensor has no values, so any step that would wait for a GPU fails on it, as does a stray CPU tensor."""
     config = small(demo_dataset(model), model=model, difficulty="self_paced", noise="fixed", stage1_epochs=5.9)
@@ -87,7 +94,7 @@ def test_a_step_never_reads_from_the_device(model, small):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("model", TRAINED)
+@pytest.mark.parametrize("model", OWN_LAYERS)
 def test_bf16_rounds_the_loss_and_gradients_but_keeps_them_close(model, device, small, monkeypatch):
     monkeypatch.setattr(cpu.Processor, "has_bf16", True)  # any processor can imitate it
     config = small(demo_dataset(model), model=model, dropout=0, device=device, clip_value=0, clip_norm=0)
@@ -159,6 +166,9 @@ def test_learning_rate_schedules(small):
     config = small(lr=1, lr_schedule="linear", warmup=0.1, epochs=50)
     assert [learning_rate(config, step, 100) for step in (0, 250, 500, 2750, 4999)] == pytest.approx(
         [0, 0.5, 1, 0.5, 0], abs=0.002
+    )
+    assert [learning_rate(replace(config, lr_schedule="cosine"), step, 100) for step in (250, 500, 2000, 4999)] == (
+        pytest.approx([0.5, 1, 0.75, 0], abs=0.002)
     )
 
 

@@ -87,8 +87,9 @@ class Examples:
         self.items = items
         self.config = config
         self.video = self.dataset.kind == "video"
+        self.paragraphs = self.video and not self.dataset.clips  # else an item's sentences are alternatives
         starts = self.dataset.starts["lengths"]
-        counts = np.minimum(starts[items + 1] - starts[items], max_events if self.video else 1 << 30)
+        counts = np.minimum(starts[items + 1] - starts[items], max_events if self.paragraphs else 1 << 30)
         self.captions = ranges(starts[items], counts)  # each sentence's place in the dataset
         self.owners = np.repeat(np.arange(len(items)), counts)
         self.firsts = offsets(counts)
@@ -105,7 +106,7 @@ class Examples:
     @property
     def distinct_scenes(self) -> Array:
         """One sentence for each scene: every event of a video, and any other item's first caption."""
-        return np.arange(len(self.captions)) if self.video else self.firsts[:-1]
+        return np.arange(len(self.captions)) if self.paragraphs else self.firsts[:-1]
 
     def blocks(self, sentences: Array, size: int = 0) -> Iterator[Array]:
         """Ascending sentences in blocks of about `size`, never parting an item."""
@@ -136,7 +137,7 @@ class Examples:
         arrays = self.dataset.arrays
         owners = self.owners[sentences]
         captions = self.captions[sentences]
-        video_starts = np.flatnonzero(sentences == self.firsts[owners])
+        video_starts = np.flatnonzero((sentences == self.firsts[owners]) | self.dataset.clips)
         scenes["events"] = torch.from_numpy(np.diff(video_starts, append=len(sentences)))
         if "people" in arrays:
             people = arrays["people_per_row"][rows].astype(np.int64)

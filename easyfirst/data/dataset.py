@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +15,14 @@ import numpy as np
 
 from easyfirst.config import Config
 from easyfirst.errors import UserError
-from easyfirst.files import Array, read_json
+from easyfirst.files import Array, digest, file_digest, read_json
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
+_ARRAYS = re.compile(
+    r"(records|split|lengths|tokens|features|spans|word_spans|people|people_per_row|scene_words|speech|speech_lengths"
+    r"|sentence_vectors)(\.counts)?\.npy"
+)
 
 
 class Counted(TypedDict):
@@ -40,6 +46,8 @@ class Description(TypedDict):
     items: dict[str, int]  # by split
     captions: dict[str, int]
     listed: dict[str, list[int]]  # by split, the items and the captions before any were left out
+    digests: NotRequired[dict[str, str]]  # of each file that the fingerprint covers
+    clips: NotRequired[bool]  # each video is one event, whose captions are alternatives
 
 
 class ItemRecord(TypedDict):
@@ -57,6 +65,17 @@ class Moments(NamedTuple):
 
 def is_prepared(folder: Path) -> bool:
     return (folder / "dataset.json").is_file()
+
+
+def content_files(folder: Path) -> list[Path]:
+    """The files that a dataset's fingerprint covers, in its order."""
+    arrays = sorted(file for file in folder.glob("*.npy") if _ARRAYS.fullmatch(file.name))
+    return [*arrays, folder / "words.json", *folder.glob("absent.json")]
+
+
+@functools.cache
+def _digest_of(file: Path, modified: int) -> str:
+    return file_digest(file)
 
 
 def ranges(starts: Array, counts: Array) -> Array:
@@ -83,8 +102,18 @@ class Dataset:
         self.kind: str = self.description["kind"]
         self.fingerprint: str = self.description["fingerprint"]
         self.demo: bool = self.description["source"] == "demo"
+        self.clips: bool = self.description.get("clips", False)
         self.arrays = {name: self._map(name) for name in self.description["arrays"]}
         self.starts = {name: offsets(self._map(f"{name}.counts")) for name in self.arrays}
+
+    def verify(self) -> None:
+        """Refuse files that have changed since they were prepared. A process reads each one once."""
+        files = content_files(self.folder.resolve())
+        found = {file.name: _digest_of(file, file.stat().st_mtime_ns) for file in files}
+        if digest(list(found.values())) != self.fingerprint:
+            changed = [name for name, then in self.description.get("digests", {}).items() if found.get(name) != then]
+            what = self.folder / changed[0] if changed else f"a file of {self.folder}"
+            raise UserError(f"{what} is damaged, or was edited after preparing. Prepare the dataset again.")
 
     def _map(self, name: str) -> Array:
         try:

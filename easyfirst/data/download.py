@@ -18,6 +18,14 @@ from easyfirst.errors import UserError, say, unknown
 from easyfirst.files import file_digest
 
 
+def _looks_whole(file: Path, suffix: str) -> bool:
+    """For a file without a checksum. A zip's directory is at its end, so a cut one has none."""
+    if suffix == ".zip":
+        return zipfile.is_zipfile(file)
+    with file.open("rb") as opened:
+        return not opened.read(100).lstrip().lower().startswith((b"<!doctype html", b"<html"))
+
+
 def fetch(url: str, path: Path, checksum: str = "") -> None:
     """`path` appears only once it is whole."""
     partial = path.with_name(f"{path.name}.partial")
@@ -44,6 +52,9 @@ def fetch(url: str, path: Path, checksum: str = "") -> None:
     if checksum and file_digest(partial) != checksum:
         partial.unlink()
         raise UserError(f"{url} did not have the expected checksum, so it was deleted. Try again.")
+    if not checksum and not _looks_whole(partial, path.suffix):
+        partial.unlink()
+        raise UserError(f"{url} gave a web page or a cut file, which was deleted. Try again, or save it as {path}.")
     partial.replace(path)
 
 
@@ -82,6 +93,9 @@ def download(names: Sequence[str], origins: Mapping[str, Origin] = ORIGINS) -> l
             for url, checksum in origin.files:
                 path = raw_folder(name) / url.rpartition("/")[2]
                 unpacked = path.with_name(f".{path.name}.unpacked")
+                if path.exists() and not unpacked.exists() and not _looks_whole(path, path.suffix):
+                    say(f"{path} is a web page or a cut file. It is now {path.name}.damaged, and is fetched again.")
+                    path.replace(path.with_name(f"{path.name}.damaged"))
                 if not path.exists() and not unpacked.exists():
                     fetch(url, path, checksum)
                 if path.suffix == ".zip" and not unpacked.exists():

@@ -7,12 +7,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a token for each character
+# Scripts without spaces get a token for each character: Thai and Lao, Burmese, Khmer, Japanese and Chinese.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 
 
 @functools.cache
 def _pattern(punctuation: bool) -> re.Pattern[str]:
     marks = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M")
+    marks = re.sub(f"[{UNSPACED}]", "", marks)
     letter = rf"(?:[^\W_{UNSPACED}]|[{marks}])"
     words = rf"[{UNSPACED}]|n't\b|'(?:s|re|ve|ll|d|m)\b|{letter}+(?=n't\b)|{letter}+(?:-{letter}+)*"
     return re.compile(words + (r"|[^\w\s]" if punctuation else ""))

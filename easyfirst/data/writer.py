@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import multiprocessing
+import re
 import shutil
 import time
 import zlib
@@ -17,8 +18,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from easyfirst.data import inputs
 from easyfirst.data.columns import PROGRESS, Columns
-from easyfirst.data.dataset import FORMAT, SPLITS, Counted, Dataset, is_prepared
+from easyfirst.data.dataset import FORMAT, SPLITS, Counted, Dataset, content_files, is_prepared
 from easyfirst.data.text import tokenise
 from easyfirst.errors import UserError, say
 from easyfirst.files import Array, digest, file_digest, locked, read_json, write_json
@@ -63,7 +65,10 @@ Loader = Callable[[Item], dict[str, Any]]
 
 @dataclass
 class Source:
-    """What a reader found. `load` gives an item's arrays; docs/formats.md lists them."""
+    """What a reader found. `load` gives an item's arrays; docs/formats.md lists them.
+
+    Beside them it may give `notes`, to be counted, and the `files` that it read besides the item's own.
+    """
 
     kind: str
     name: str
@@ -88,6 +93,10 @@ def _check_items(source: Source) -> list[Item]:
         seen[str(item.id)] = item.split
         if max(map(len, item.captions), default=0) > MAX_CAPTION:
             raise UserError(f"a caption of {item.id!r} is longer than the limit of {MAX_CAPTION} characters.")
+        whole = [re.sub("[\ud800-\udfff]", "", caption) for caption in item.captions]
+        if whole != item.captions:
+            source.tally.add("items have half a character, such as a cut emoji, in a caption; removed", item.id)
+            item.captions = whole
         kept = [i for i, caption in enumerate(item.captions) if any(c.isalnum() for c in caption)]
         if len(kept) < len(item.captions):
             source.tally.add("empty captions left out", item.id, len(item.captions) - len(kept))
@@ -100,6 +109,12 @@ def _check_items(source: Source) -> list[Item]:
         if not kept:
             source.tally.add("items without a caption left out", item.id)
     return [item for item in source.items if item.captions]
+
+
+def _are_clips(source: Source, items: list[Item]) -> bool:
+    """Whether every video is one event, so that its captions are alternatives and not a paragraph."""
+    single = source.kind == "video" and all(len(set(item.spans or ())) <= 1 for item in items)
+    return single and any(len(item.captions) > 1 for item in items)
 
 
 def _attempt(load: Loader, item: Item) -> dict[str, Any] | Exception:
@@ -140,7 +155,9 @@ def _loaded(source: Source, items: Sequence[Item], jobs: int) -> Iterator[dict[s
         yield from (future.result() for future in waiting)
 
 
-def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video: bool) -> dict[str, Array]:
+def _as_columns(
+    item: Item, loaded: dict[str, Any], words: dict[str, int], video: bool, clips: bool
+) -> dict[str, Array]:
     def ids(tokens: Sequence[str]) -> list[int]:
         return [words.setdefault(token, len(words)) for token in tokens]
 
@@ -148,8 +165,8 @@ def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video
     record = {
         "id": item.id,
         "captions": item.captions,
-        "references": item.references,
-        "timestamps": video and item.spans,
+        "references": item.captions if clips else item.references,
+        "timestamps": video and item.spans and (item.spans[:1] if clips else item.spans),
     }
     arrays: dict[str, Array] = {
         "records": np.frombuffer(json.dumps({k: v for k, v in record.items() if v or k == "id"}).encode(), np.uint8),
@@ -167,7 +184,7 @@ def _as_columns(item: Item, loaded: dict[str, Any], words: dict[str, int], video
             arrays["speech_lengths"] = np.array([len(event) for event in value], np.int32)
         elif name in ("features", "people", "sentence_vectors"):
             arrays[name] = value if value.dtype == np.float16 else value.astype(np.float32)
-        elif name != "notes":
+        elif name not in ("notes", "files"):
             arrays[name] = np.asarray(value, np.int32)
     return arrays
 
@@ -176,8 +193,15 @@ def _checksum(loaded: dict[str, Any] | Exception) -> int | None:
     return None if isinstance(loaded, Exception) else zlib.crc32(loaded["features"].tobytes())
 
 
-def _unchanged(source: Source, items: list[Item], probe: list[int] | None) -> bool:
-    """Whether the first item stored still loads the same, as it would not if the features had been made again."""
+def _unchanged(folder: Path, source: Source, items: list[Item], state: dict[str, Any]) -> bool:
+    """Whether the items done so far would come out the same: no file has changed, and none left out now loads."""
+    entries = inputs.read_entries(folder, state["done"])
+    if len(entries) < state["done"] or any(entry.kept and entry.changed for entry in entries):
+        return False
+    left_out = [item for item, entry in zip(items, entries, strict=False) if not entry.kept]
+    if not all(isinstance(_attempt(source.load, item), Exception) for item in left_out):
+        return False
+    probe = state["probe"]  # the first item stored, which shows a change in the loader itself
     return probe is not None and _checksum(_attempt(source.load, items[probe[0]])) == probe[1]
 
 
@@ -185,17 +209,22 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     """Append every item's arrays, noting progress every few seconds. Returns that progress."""
     recipe = digest(source.kind, source.encoder, source.inputs, [digest(repr(item)) for item in items])
     state = read_json(folder / PROGRESS) if (folder / PROGRESS).exists() else {}
-    if state.get("recipe") == recipe and _unchanged(source, items, state["probe"]):
+    if state.get("recipe") == recipe and _unchanged(folder, source, items, state):
         say(f"Resuming after {state['done']} of {len(items)} items.")
     else:
-        for file in [*folder.glob("*.np[yz]"), *folder.glob("*.json")]:
+        if state.get("done"):
+            say("Starting again, as the input has changed since the last attempt.")
+        for file in [*folder.glob("*.np[yz]"), *folder.glob("*.json*")]:
             file.unlink()
         state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}, "absent": {}, "probe": None}
     columns = Columns(folder, state["layout"])
     tally = Tally(state["tally"])
+    clips = _are_clips(source, items)
+    log = (folder / inputs.NAME).open("a")
     saved = time.monotonic()
 
     def save() -> None:
+        log.flush()
         columns.sync()
         write_json(folder / PROGRESS, state, None)
 
@@ -207,7 +236,8 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
             try:
                 if isinstance(loaded, Exception):
                     raise loaded
-                arrays = columns.checked(_as_columns(item, loaded, state["words"], source.kind == "video"), item.id)
+                found = _as_columns(item, loaded, state["words"], source.kind == "video", clips)
+                arrays = columns.checked(found, item.id)
             except Skip as reason:
                 tally.add(f"items {reason} left out", item.id)
             except UserError as error:
@@ -225,7 +255,10 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
                     columns.append(name, rows)
                     columns.append(f"{name}.counts", np.array([len(rows)], np.int64))
             if not arrays and source.kind == "video" and item.split != "train":
-                state["absent"].setdefault(item.split, {})[str(item.id)] = item.references or [" ".join(item.captions)]
+                references = item.captions if clips else item.references or [" ".join(item.captions)]
+                state["absent"].setdefault(item.split, {})[str(item.id)] = references
+            others = loaded.get("files", []) if isinstance(loaded, dict) else []
+            log.write(inputs.entry_line(bool(arrays), [item.file, item.subtitles, *others]))
             state["done"] += 1
             if time.monotonic() - saved > 5:
                 save()
@@ -233,6 +266,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
         save()
     finally:
         columns.close()
+        log.close()
     return state
 
 
@@ -243,7 +277,14 @@ def _check_destination(out: Path, overwrite: bool) -> None:
         return
     if not overwrite:
         raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
-    others = [file.name for file in out.iterdir() if file.suffix not in (".npy", ".npz", ".json")]
+    own = {file.name for file in content_files(out)} | {
+        "dataset.json",
+        "word_vectors.npz",
+        PROGRESS,
+        inputs.NAME,
+        ".lock",
+    }
+    others = sorted(file.name for file in out.iterdir() if file.name not in own)
     if others:
         raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
 
@@ -268,7 +309,7 @@ def _describe(folder: Path, source: Source, items: list[Item], state: dict[str, 
     if state["absent"]:
         write_json(folder / "absent.json", state["absent"], None)
     captions = np.load(folder / "lengths.counts.npy")
-    content = [*sorted(folder.glob("*.npy")), folder / "words.json", *folder.glob("absent.json")]
+    digests = {file.name: file_digest(file) for file in content_files(folder)}
     return {
         "format": FORMAT,
         "kind": source.kind,
@@ -276,7 +317,9 @@ def _describe(folder: Path, source: Source, items: list[Item], state: dict[str, 
         "note": source.note,
         "encoder": source.encoder,
         "arrays": names,
-        "fingerprint": digest([file_digest(file) for file in content]),
+        "fingerprint": digest(list(digests.values())),
+        "digests": digests,
+        "clips": _are_clips(source, items),
         "report": tally.entries,
         "items": sizes,
         "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
@@ -299,7 +342,7 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
             out.rename(old)
         folder.rename(out)
         shutil.rmtree(old, ignore_errors=True)
-        for name in (PROGRESS, ".lock"):
+        for name in (PROGRESS, inputs.NAME, ".lock"):
             (out / name).unlink()
     return Dataset(out)
 
@@ -327,6 +370,8 @@ def summary(dataset: Dataset) -> str:
         of = f" (of {listed[0]} and {listed[1]} listed)" if [items, captions] != listed else ""
         if any(listed):
             lines.append(f"  {name}: {items} items, {captions} captions{of}")
+    if dataset.clips:
+        lines.append("  each video is one event, and its captions are alternatives")
     if dataset.kind == "video":
         lines.append(_inputs(dataset))
     return "\n".join([*lines, *Tally(dataset.description["report"]).lines()])

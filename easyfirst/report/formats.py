@@ -68,9 +68,8 @@ def p_text(comparison: Comparison | None) -> str:
 def _reasons(table: Table, line: Line) -> list[str]:
     empty = {metric: line.cells[metric].reason for metric in table.metrics if line.cells[metric].reason}
     named = {reason: [metric for metric in empty if empty[metric] == reason] for reason in empty.values()}
-    return [
-        reason if len(some) == len(table.metrics) else f"{', '.join(some)}: {reason}" for reason, some in named.items()
-    ]
+    reasons = [why if len(some) == len(table.metrics) else f"{', '.join(some)}: {why}" for why, some in named.items()]
+    return [*reasons, *filter(None, [table.obstacle(line)])]
 
 
 def floor_statement(table: Table) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,25 @@ def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
+    remedy = f"To train this one again, add --fresh to the command, or delete {path.parent}."
     if not path.is_file():
-        raise UserError(f"{path} does not exist. Give the folder of a run that has trained.")
+        raise UserError(f"{path} does not exist. Give the folder of a run that has trained. {remedy}")
     try:
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not check them
+            if archive.testzip():
+                raise zipfile.BadZipFile
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, IndexError):
-        raise UserError(f"{path} is damaged, or holds more than tensors and plain data. Train the run again.") from None
+    except (
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+        ValueError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        KeyError,
+        IndexError,
+    ):
+        raise UserError(f"{path} is damaged, or holds more than tensors and plain data. {remedy}") from None
     version = content.get("format") if isinstance(content, dict) else None
     if version != FORMAT:
         raise UserError(f"{path} has format {version}, and this easyfirst reads format {FORMAT}.")

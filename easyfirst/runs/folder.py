@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import shutil
 from pathlib import Path
 from typing import TypedDict
 
@@ -11,6 +13,7 @@ from easyfirst.config import Config, checked
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import read_json, read_yaml, write_json, write_text
+from easyfirst.runs.code import CODE
 from easyfirst.runs.names import identity, run_name
 
 Marked = list[tuple[str, float]]  # a sentence's words, each with a weight
@@ -35,6 +38,7 @@ class Run:
         self.trained = self.folder / "training.json"  # written when training ends
         self.metrics = self.folder / "metrics.json"
         self.statistics = self.folder / "statistics.json"
+        self.code = self.folder / "code.json"
         self.samples = self.folder / "samples.json"
 
     @classmethod
@@ -56,6 +60,25 @@ class Run:
             raise UserError(f"{self.folder} is not a run: it has no config.yaml. train.py prints its run's folder.")
         return Config(**checked(read_yaml(self.folder / "config.yaml"), self.folder / "config.yaml"))
 
+    def made_by(self) -> dict[str, str] | None:
+        """The code that began this run, or None if that was not recorded."""
+        return read_json(self.code) if self.code.exists() else None
+
+    def set_aside(self) -> Path | None:
+        """Move what the run has made into a folder of its own, so that it starts again. Returns that folder."""
+        made = [self.trained, self.samples, self.measures("val"), self.measures("test"), self.statistics, self.metrics]
+        made += [self.predictions("val"), self.predictions("test"), self.last, self.best, self.log, self.code]
+        if not any(file.exists() for file in made):
+            return None
+        places = (self.folder / f"replaced{n}" for n in itertools.count(1))
+        place = next(path for path in places if not path.exists())
+        place.mkdir()
+        for name in ("config.yaml", "identity.json"):
+            shutil.copy(self.folder / name, place)
+        for file in filter(Path.exists, made):
+            file.rename(place / file.name)
+        return place
+
     def claim(self, config: Config, dataset: Dataset) -> None:
         """Make the folder this config's, or refuse if it holds another run."""
         wanted = identity(config, dataset)
@@ -68,6 +91,8 @@ class Run:
             if (self.folder / "config.yaml").exists() or self.metrics.exists() or self.best.exists():
                 raise UserError(f"{self.folder} holds files that a run would overwrite. Choose another out=.")
             write_json(file, wanted)
+        if not self.last.exists() and not self.trained.exists():
+            write_json(self.code, CODE)
         resolved = config.plain() | {"data": str(dataset.folder.resolve())}
         write_text(self.folder / "config.yaml", yaml.safe_dump(resolved, sort_keys=False))
         for draft in self.folder.glob(".*.tmp"):  # left by a process that was killed while writing

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 
 from easyfirst.data import language
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.predictions import read_predictions
+from easyfirst.data.text import tokenise
 from easyfirst.files import digest, locked, read_json, write_json
 from easyfirst.runs.folder import Run
 from easyfirst.scoring import Scorer, Scores
@@ -28,6 +29,7 @@ class SplitScores(Coverage):
     missing: dict[str, str]
     retry: bool
     ids: str  # a digest of the scored items' ids
+    references: NotRequired[str]  # and one of their references
 
 
 def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> SplitScores:
@@ -56,6 +58,7 @@ def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> Spli
         retry=scores.retry,
         **facts,
         ids=digest(list(references)),
+        references=digest([sorted(tokenise(text) for text in texts) for texts in references.values()]),
     )
 
 

@@ -12,7 +12,9 @@ from typing import Any
 from easyfirst.errors import held_signals
 
 MISSING = "Java is not installed"
-_JAVA = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US", "-XX:+UseSerialGC"]
+_JAVA = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
+# One processor makes Java pick its single-threaded collector, unless JAVA_TOOL_OPTIONS has named another.
+_JAVA += ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:ActiveProcessorCount=1"]
 
 
 class JavaError(Exception):
@@ -26,6 +28,12 @@ def available() -> bool:
 def one_line(text: str) -> str:
     """The programs read a caption a line, and take a carriage return, form feed or U+2028 for a line's end."""
     return " ".join(text.replace("\0", " ").encode(errors="replace").decode().split())
+
+
+def _complaint(output: bytes) -> str:
+    """The end of what Java printed, for a failure's reason."""
+    text = " ".join(output.decode(errors="replace").split())
+    return f" (Java said: {text[-300:]})" if text else ""
 
 
 @functools.lru_cache(maxsize=8)
@@ -43,6 +51,7 @@ def ptb_tokenise(texts: tuple[str, ...]) -> list[str]:
     if done.returncode or len(lines) != len(texts):
         raise JavaError(
             f"the PTB tokeniser gave {len(lines)} lines for {len(texts)}, with exit status {done.returncode}"
+            + _complaint(done.stderr + (done.stdout if done.returncode else b""))
         )
     return [" ".join(word for word in line.rstrip().split(" ") if word not in ptb.PUNCTUATIONS) for line in lines]
 
@@ -52,6 +61,7 @@ class Meteor:
 
     def __init__(self) -> None:
         self.scorer: Any = None
+        self.errors = b""  # what the last process printed before it was closed
 
     def _start(self) -> None:
         from pycocoevalcap.meteor import meteor
@@ -62,7 +72,7 @@ class Meteor:
                 command = [*_JAVA, "-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"]
                 pipe = subprocess.PIPE
                 self.lock = threading.Lock()
-                self.meteor_p = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+                self.meteor_p = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
 
             def __del__(self) -> None:
                 """The original waits here for a lock that a failed scoring never released."""
@@ -87,11 +97,11 @@ class Meteor:
             return self.scorer.compute_score(safe(references), safe(predictions))
         except (OSError, ValueError):
             self.close()
-            raise JavaError("METEOR's Java process failed; it needs 2 GB of memory") from None
+            raise JavaError("METEOR's Java process failed; it needs 2 GB of memory" + _complaint(self.errors)) from None
 
     def close(self) -> None:
         if self.scorer is not None:
             process = self.scorer.meteor_p
             self.scorer = None
             process.kill()
-            process.communicate()
+            self.errors = process.communicate()[1]

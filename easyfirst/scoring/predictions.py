@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from easyfirst.data.readers.predictions import match, read_predictions, read_references
+from easyfirst.data.readers.predictions import Predictions, References, match
+from easyfirst.errors import say
 from easyfirst.scoring.reported import Scorer, Scores, diversity, signature
 
 
@@ -31,10 +32,12 @@ def score(
     scores = Scores()
     for protocol in protocols:
         scores.merge(scorer(texts, theirs, protocol), f"_{protocol}" if len(protocols) > 1 else "")
+    if scores.own_words:
+        say("The references' language does not suit the scorer's tokeniser, so both sides were split as in training.")
     if video:
         scores.merge(diversity([matched.get(name) for name in ids]))
     return scores, {
-        "signature": signature("+".join(protocols), theirs),
+        "signature": signature("+".join(protocols) + ",own-words" * scores.own_words, theirs),
         "scored": len(ids),
         "references_without_prediction": len(references) - len(matched),
         "predictions_without_reference": len(predictions) - len(matched),
@@ -42,9 +45,16 @@ def score(
 
 
 def score_files(predictions: Path, references: Sequence[Path], protocol: str | None) -> dict[str, Any]:
-    found, video = read_predictions(predictions)
+    found = Predictions.read(predictions)
+    theirs = References.read(references)
+    matched = theirs.match(list(found.sentences))
+    found.put_in_time_order(theirs, matched, theirs.tally)
+    for line in theirs.tally.lines():
+        say(line.strip())
+    ours = {name: found.sentences[given] for given, name in matched.items()}
     with Scorer() as scorer:
-        scores, facts = score(found, read_references(references), [protocol or ("mart" if video else "coco")], scorer)
+        scores, facts = score(ours, theirs.texts, [protocol or ("mart" if found.video else "coco")], scorer)
+    facts["predictions_without_reference"] = len(found.sentences) - len(matched)
     return scores.values | dict.fromkeys(scores.missing) | dict(facts) | {"missing": scores.missing}
 
 

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from easyfirst.data.text import UNSPACED
+from easyfirst.data.text import UNSPACED, tokenise
 from easyfirst.scoring import java
 from easyfirst.scoring.validation import ngrams
 
 PROTOCOLS = ("coco", "mart", "vltint")
 METRICS = ("bleu1", "bleu4", "meteor", "rouge_l", "cider")
 MISSING = "pycocoevalcap is not installed"
+# A letter beyond ASCII, or an apostrophe inside a word where English has none.
+_NOT_ENGLISH = re.compile(r"[^\W\x00-\x7f]|[a-z]['\u2019](?!(?:s|t|re|ve|ll|d|m|am|all|clock)\b)[a-z]", re.IGNORECASE)
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Scores:
     items: dict[str, list[Any]] = field(default_factory=dict)  # each item's part in a score, for intervals
     missing: dict[str, str] = field(default_factory=dict)  # why a score has no value
     retry: bool = False  # something is missing because of this machine, not because of the data
+    own_words: bool = False  # the texts were first split as the models' training captions are
 
     def add(self, name: str, items: Sequence[float | None], value: float | None = None, why: str = "") -> None:
         """A score that is the mean of those items that have one, unless `value` says otherwise."""
@@ -45,6 +48,7 @@ class Scores:
         for part in ("values", "items", "missing"):
             getattr(self, part).update({name + suffix: value for name, value in getattr(other, part).items()})
         self.retry |= other.retry
+        self.own_words |= other.own_words
 
 
 def available() -> bool:
@@ -68,6 +72,23 @@ def tokenised(texts: Sequence[str], protocol: str, reference: bool) -> list[str]
 
 def _letters(texts: Sequence[str]) -> int:
     return sum(sum(map(str.isalpha, text)) for text in texts)
+
+
+def _own_words(texts: Sequence[str], protocol: str) -> list[str]:
+    return [" ".join(tokenise(text, punctuation=protocol != "coco")) for text in texts]
+
+
+def _splits_otherwise(references: Sequence[str], kept: Sequence[str], protocol: str) -> bool:
+    """Whether a model that wrote these very references, in its own tokens, would miss over 5% of them.
+
+    `kept` is the references under the protocol. Only those that are not plain English count, so
+    English scores stay those of the published scorers. French elisions are the usual cause.
+    """
+    foreign = [n for n, text in enumerate(references) if _NOT_ENGLISH.search(text)]
+    if len(foreign) <= 0.05 * len(references):
+        return False
+    best = tokenised(_own_words([references[n] for n in foreign], protocol), protocol, False)
+    return sum(ours != kept[n] for ours, n in zip(best, foreign, strict=True)) > 0.05 * len(references)
 
 
 def diversity(paragraphs: Sequence[Sequence[str] | None]) -> Scores:
@@ -114,6 +135,10 @@ class Scorer:
             )
         try:
             kept = tokenised(flat, protocol, True)
+            scores.own_words = _splits_otherwise(flat, kept, protocol)
+            if scores.own_words:
+                kept = tokenised(_own_words(flat, protocol), protocol, False)
+                predictions = _own_words(predictions, protocol)
             guesses = tokenised(predictions, protocol, False)
         except java.JavaError as error:
             return scores.fail(METRICS, str(error))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,6 +32,7 @@ class PlanLine(TypedDict):
     runs: list[list[str]]  # for each seed, the names of the runs whose mean is its value
     reason: str  # why it has no runs
     other_items: NotRequired[bool]  # it trains on other items than the floor, and so is not set against it
+    same_as: NotRequired[str]  # an earlier row that trains alike, and whose runs it shares
     group: NotRequired[str]
     against: NotRequired[str]  # the row that it is compared with, if not the table's baseline
     floor: NotRequired[str]  # its floor's row, if not the table's
@@ -68,6 +70,7 @@ class Plan:
     folder: Path
     stored: StoredPlan
     configs: dict[str, Config] = field(default_factory=dict)
+    fingerprint: str = ""  # of the dataset for which the folder is named
 
 
 @dataclass
@@ -108,6 +111,8 @@ def _notes(spec: TableSpec, request: Request, dataset: Dataset, split: str) -> l
 def _obstacle(config: Config) -> str:
     if not is_prepared(Path(config.data)):
         return f"there is no prepared dataset at {config.data}"
+    if config.model == "language_model" and not importlib.util.find_spec("transformers"):
+        return "the extra `language` is not installed (bash setup_env.sh report language)"
     try:
         if config.difficulty == "norms":
             find_norms(config.norms)
@@ -173,6 +178,20 @@ def _sizes(spec: TableSpec, demo: bool) -> Sequence[int | None]:
     return sizes or [None]
 
 
+def merge_alike(plan: Plan, name_of: Callable[[Config], str]) -> None:
+    """Give rows that train alike the same runs, and mark them. `name_of` names a run by what takes effect in it."""
+    names = {name: name_of(config) for name, config in plan.configs.items()}
+    first: dict[str, PlanLine] = {}
+    for line in (line for line in plan.stored["lines"] if line["runs"]):
+        other = first.setdefault(str([line["size"], [names[name] for name in line["runs"][0]]]), line)
+        if other is not line:
+            line["same_as"] = other["row"]
+            line["runs"][: len(other["runs"])] = other["runs"][: len(line["runs"])]
+            line["note"] = f"{line['note']} Trains exactly as {other['row']} does, and shares its runs.".strip()
+    used = {name for line in plan.stored["lines"] for seed in line["runs"] for name in seed}
+    plan.configs = {name: config for name, config in plan.configs.items() if name in used}
+
+
 def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Callable[[str], Dataset] = Dataset) -> Plan:
     dataset = open_data(request.base(spec).data)
     if request.demo and not dataset.demo:
@@ -198,7 +217,7 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
         problems={},
         margins=spec.get("margins", {}),
     )
-    plan = Plan(results / stored["data"], stored)
+    plan = Plan(results / stored["data"], stored, fingerprint=dataset.fingerprint)
     quoting = spec.get("quotes") == dataset.description["source"]
     metric = _floor_metric(spec, dataset.demo)
     floors = _floor_rows(spec, request) if metric else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -28,8 +29,37 @@ def _submit(name: str, arguments: Sequence[str], options: Sequence[str], folder:
     return done.stdout.strip().split(";")[0], done.returncode
 
 
-def submit(jobs: Sequence[Job], runs: Path, arguments: Sequence[str], options: str, wait: bool) -> int:
-    """`arguments` repeat the sweep's command, and `options` go to every sbatch. Returns an exit status."""
+def _without_gpus(options: Sequence[str]) -> list[str]:
+    """sbatch's options, less those that ask for GPUs, each with its value."""
+    kept = []
+    remaining = iter(options)
+    for option in remaining:
+        if not re.match(r"-G|--gres\b|--gpu|--\w+-per-gpu", option):
+            kept.append(option)
+        elif option == "-G" or (option.startswith("--") and "=" not in option):
+            next(remaining, None)
+    return kept
+
+
+def _after(earlier: Sequence[str]) -> list[str]:
+    """Any outcome will do, so that one failed run does not hold up the rest."""
+    return [f"--dependency=afterany:{':'.join(earlier)}"] if earlier else []
+
+
+def submit(
+    jobs: Sequence[Job],
+    runs: Path,
+    arguments: Sequence[str],
+    options: str,
+    wait: bool,
+    most_tasks: int | None = None,
+    table_options: str | None = None,
+) -> int:
+    """`arguments` repeat the sweep's command, and `options` go to sbatch. Returns an exit status.
+
+    A task trains several runs in turn if an array would have more than `most_tasks`. The last job
+    takes `table_options`, or else `options` without their GPUs.
+    """
     if not shutil.which("sbatch"):
         raise UserError("--slurm needs sbatch, which is not on the PATH.")
     teachers = {job.after for job in jobs}
@@ -40,23 +70,32 @@ def submit(jobs: Sequence[Job], runs: Path, arguments: Sequence[str], options: s
         "students": [job for job in jobs if job.after],
     }
     folder = runs.resolve() / "slurm"
-    ids = {name: list[str]() for name in waves}
     folder.mkdir(parents=True, exist_ok=True)
+    ids: dict[str, list[str]] = {name: [] for name in waves}
 
-    def after(earlier: Sequence[str]) -> list[str]:  # any outcome, so that one failed run does not hold up the rest
-        return [f"--dependency=afterany:{':'.join(earlier)}"] if earlier else []
+    def submitted() -> list[str]:
+        return [job for wave in ids.values() for job in wave]
 
-    for name, wave in waves.items():
-        for start in range(0, len(wave), MAX_ARRAY):
-            configs = [job.config.plain() for job in wave[start : start + MAX_ARRAY]]
-            tasks = folder / f"{name}-{digest(configs)}.json"
-            write_json(tasks, configs)
-            array = [f"--array=0-{len(configs) - 1}", *after(ids["teachers"] if name == "students" else [])]
-            ids[name].append(_submit(name, ["--task", str(tasks)], [*extra, *array], folder)[0])
-            say(f"Submitted {len(configs)} {name} as job array {ids[name][-1]}.")
-    last = [*extra, *after([job for wave in ids.values() for job in wave])]
-    if wait:
-        last.append("--wait")
-    final, status = _submit("tables", [*arguments, "--no-train"], last, folder)
+    try:
+        for name, wave in waves.items():
+            count = min(len(wave), most_tasks or len(wave))
+            tasks = [[job.config.plain() for job in wave[task::count]] for task in range(count)]
+            for start in range(0, count, MAX_ARRAY):
+                some = tasks[start : start + MAX_ARRAY]
+                file = folder / f"{name}-{digest(some)}.json"
+                write_json(file, some)
+                array = [f"--array=0-{len(some) - 1}", *_after(ids["teachers"] if name == "students" else [])]
+                ids[name].append(_submit(name, ["--task", str(file)], [*extra, *array], folder)[0])
+                say(f"Submitted {sum(map(len, some))} {name} as job array {ids[name][-1]}.")
+        last = _without_gpus(extra) if table_options is None else shlex.split(table_options)
+        last += [*_after(submitted()), *["--wait"] * wait]
+        final, status = _submit("tables", [*arguments, "--no-train"], last, folder)
+    except UserError as error:
+        cancelled = not submitted() or (shutil.which("scancel") and not subprocess.call(["scancel", *submitted()]))
+        state = "Nothing of this sweep is left queued" if cancelled else f"Cancel jobs {' '.join(submitted())}"
+        raise UserError(
+            f"{error}\n{state}. If your site limits the number of jobs, --jobs N "
+            "packs each array into N tasks. If the tables' job was refused, set its options with --sbatch-tables."
+        ) from None
     say(f"Job {final} {'wrote' if wait else 'will write'} the tables. The logs are in {folder}.")
     return status

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.predictions import read_predictions
@@ -28,6 +28,7 @@ class RunRecord(TypedDict):
     seconds: float
     versions: dict[str, str]
     commit: str | None
+    code: NotRequired[dict[str, str] | None]  # a digest of each file that made it
     hardware: str
     setup: dict[str, float]  # the first line of its log
     concreteness: dict[str, Marked] | None
@@ -65,6 +66,7 @@ def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics
         "format": FORMAT,
         "settings": read_json(run.folder / "identity.json"),
         **{fact: training[fact] for fact in facts},
+        "code": run.made_by(),
         "setup": training["log"][0],
         "concreteness": samples.pop("concreteness", None),
         "curve": [[step, *(round(v[m], 3) for m in ("bleu1", "bleu4", "cider"))] for step, v in validations.items()],
@@ -73,5 +75,7 @@ def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics
     if dataset.kind == "video":
         samples["paragraphs"] = _paragraphs(run, dataset, next(iter(statistics)))
     with locked(folder / ".lock"):
-        write_json(path, record | {"splits": read_stored(path).get("splits", {}) | statistics}, None)
+        stored = read_stored(path)
+        same_training = all(stored.get(fact) == record[fact] for fact in ("curve", "best_step", "commit"))
+        write_json(path, record | {"splits": (stored["splits"] if same_training else {}) | statistics}, None)
         write_json(folder / "samples" / f"{name}.json", samples, None)

@@ -31,6 +31,22 @@ METRICS = [
     "swap_concrete",
     "swap_other",
 ]
+MOST_SEEDS = 1000
+_RESERVED = ("claims", "all_tables")  # a results folder has files of these names
+_TEXT_KEYS = (
+    "set",
+    "average",
+    "name",
+    "title",
+    "note",
+    "group",
+    "baseline",
+    "claim",
+    "row",
+    "against",
+    "config",
+    "base",
+)
 _LAYOUT = "`config`, a list of `metrics`, and `rows` that each have a `name`; docs/extending.md has an example"
 
 
@@ -136,7 +152,7 @@ def _printed(row: Spec, spec: Spec) -> dict[int | None, dict[str, float]]:
 def _read(path: Path, below: tuple[Path, ...] = ()) -> Spec:
     if path.resolve() in below:
         raise UserError(f"{path} is its own base. Give it another name or another base.")
-    own = read_yaml(path)
+    own = read_yaml(path, _TEXT_KEYS)
     base = _read(locate(str(own["base"]), TABLES, path.parent), (*below, path.resolve())) if "base" in own else {}
     with expecting(path, _LAYOUT):
         for part in (own, *own.get("rows", ())):
@@ -176,6 +192,8 @@ def _check(spec: Spec, where: object) -> None:
         raise ValueError("each of `margins` must be a number above 0")
     if fitted and any("group" in row for row in rows):
         raise ValueError("a regression has one baseline, so its rows take no `group`")
+    if max(spec["seeds"], *(row.get("seeds", 1) for row in rows)) > MOST_SEEDS or spec["first_seed"] >= 2**31:
+        raise ValueError(f"the limits are {MOST_SEEDS} seeds, and a first_seed below {2**31}")
     if len(set(names)) < len(names):
         raise ValueError("two rows have the same name")
     if fitted and len(set(spec.get("sizes") or ())) < 2:
@@ -214,6 +232,8 @@ def completed(spec: Spec, name: str, where: object) -> TableSpec:
 
 def load(name: str) -> TableSpec:
     path = locate(name, TABLES)
+    if path.stem.lower() in _RESERVED:
+        raise UserError(f"{path}: the report has a file of its own named {path.stem}. Rename the table.")
     return completed(_read(path), path.stem, path)
 
 
@@ -235,7 +255,8 @@ def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str
     if config.model == FLOOR:
         raise UserError(f"model={FLOOR} trains nothing, so no curriculum can change it. Every comparison shows it.")
     choice = ("difficulty", "level", "selection", "reverse", "pacing", "noise", "dropout_ramp")
-    plain = {name: getattr(Config, name) for name in choice}
+    used = {key for name in chosen for key in _used(name.split("+"), "--compare")}  # such as mish
+    plain = {name: getattr(Config, name) for name in (*choice, *sorted(used))}
     own = {name: getattr(config, name) for name in choice}
     tried = {"as configured": own} if not chosen and own != plain else {}
     for name in chosen or ([] if tried else ["concreteness"]):

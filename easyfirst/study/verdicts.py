@@ -14,6 +14,7 @@ from easyfirst.errors import UserError
 from easyfirst.files import Array, read_json
 from easyfirst.runs.folder import Samples
 from easyfirst.study import advice
+from easyfirst.study.earlier import latest_fingerprint
 from easyfirst.study.plans import PlanLine, StoredPlan
 from easyfirst.study.statistics import Effect, default_margin, holm, replicates, verdict
 from easyfirst.study.stored import RunRecord, read_stored
@@ -28,6 +29,7 @@ class Cell:
     values: Array = field(default_factory=lambda: np.zeros((0, 1)))
     reason: str = ""  # why a seed, or every seed, has no value
     items: str = ""  # what was scored, and when; cells compare only if this is equal
+    references: str = ""  # and this, where both recorded it
     repeated: bool = False  # one run, which no seed changes, stands for every seed
 
     @property
@@ -60,6 +62,10 @@ class Comparison:
     effect: Effect
     p_holm: float
 
+
+UNFINISHED = "a run has not finished"
+_OTHER_ITEMS = "scored on different items, against different references or at different steps"
+_OTHER_DATA = "This table comes from an earlier version of the data than this folder's last sweep used"
 
 CLEARS = "clears"
 WITHIN_NOISE = "within noise"
@@ -97,13 +103,15 @@ def _cell(line: PlanLine, metric: str, plan: StoredPlan, records: dict[str, RunR
         found = []
         for name in names:
             scores = records[name].get("splits", {}).get(plan["split"])
-            if name in plan["problems"] or scores is None:
-                cell.reason = plan["problems"].get(name, "a run has not finished")
+            problem = plan["problems"].get(name, UNFINISHED)
+            if problem != UNFINISHED or scores is None:  # stored scores outlive their run's folder
+                cell.reason = problem
             elif metric not in scores["values"]:
                 cell.reason = scores["missing"].get(metric, f"these runs measure no {metric}")
             else:
                 items = scores["items"].get(counts[1] + counts[3] if counts else metric)
                 found.append(replicates(scores["values"][metric], items, int(counts[2]) if counts else 0))
+                cell.references = scores.get("references", "")
                 when = [records[name]["settings"].get(key) for key in ("stage1_epochs", "epochs")]
                 cell.items = f"{scores['ids']} {when}" if metric.startswith("early_") else scores["ids"]
         if len(found) == len(names):
@@ -114,9 +122,13 @@ def _cell(line: PlanLine, metric: str, plan: StoredPlan, records: dict[str, RunR
     return cell
 
 
+def _comparable(cells: Sequence[Cell]) -> bool:
+    return len({cell.items for cell in cells}) == 1 and len({cell.references for cell in cells} - {""}) <= 1
+
+
 def _paired(cells: Sequence[Cell]) -> tuple[list[int], list[Array]]:
     """The seeds that all these cells have, and each cell's values for them. No seeds, if they do not compare."""
-    seeds = sorted(set.intersection(*(set(cell.seeds) for cell in cells))) if len({c.items for c in cells}) == 1 else []
+    seeds = sorted(set.intersection(*(set(cell.seeds) for cell in cells))) if _comparable(cells) else []
     return seeds, [cell.values[[cell.seeds.index(seed) for seed in seeds]] for cell in cells]
 
 
@@ -200,6 +212,11 @@ class Table:
         if absent:
             self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
         self.signatures = sorted({scores["signature"] for scores in scored})
+        fingerprints = {record["settings"].get("data") for record in self.records.values() if record}
+        self.outdated = bool(fingerprints) and latest_fingerprint(folder) not in (None, *fingerprints)
+        if self.outdated:
+            self.notes.insert(0, f"{_OTHER_DATA}.")
+        self.twins = {entry["row"]: entry["same_as"] for entry in plan["lines"] if "same_as" in entry}
         self._compare()
         self.clearances = self._clearances()
 
@@ -238,9 +255,22 @@ class Table:
         path = self.folder / "samples" / f"{line.runs[0][0]}.json" if line.runs else None
         return read_json(path) if path and path.exists() else {}
 
+    def _alike(self, row: str, other: str) -> bool:
+        return self.twins.get(row, row) == self.twins.get(other, other)
+
+    def obstacle(self, line: Line) -> str:
+        """Why a line with scores shows no difference from its baseline, if the cause lies in what was scored."""
+        lines = [line, *(other for other in self.row(line.against) if other.size == line.size)]
+        cells = [each.cells[self.plan["compare_on"]] for each in lines]
+        if all(cell.seeds for cell in cells) and not _comparable(cells):
+            return f"not compared with {line.against}: {_OTHER_ITEMS}"
+        return ""
+
     def _effect(self, row: str, against: str, metric: str, size: int | None) -> Effect | None:
         """The paired difference at one size or, for None, its mean over the sizes that both rows have."""
         theirs = {line.size: line.cells[metric] for line in self.row(against)}
+        if self._alike(row, against):
+            return None
         ours = [line for line in self.row(row) if size in (None, line.size) and line.size in theirs]
         cells = [cell for line in ours for cell in (line.cells[metric], theirs[line.size])]
         seeds, values = _paired(cells) if cells else ([], [])
@@ -269,7 +299,9 @@ class Table:
             reasons = (
                 line.cells[claim["metric"]].reason for line in self.row(claim["row"]) + self.row(claim["against"])
             )
-            reason = next(filter(None, reasons), "the rows were scored on different items or at different steps")
+            reason = next(filter(None, reasons), f"the rows were {_OTHER_ITEMS}")
+            if self._alike(claim["row"], claim["against"]):
+                reason = "the two rows train alike, so there is nothing to compare"
             return Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}")
         sign = 1 if claim["expect"] == "higher" else -1
         outcome = verdict(comparison.effect, comparison.p_holm, sign, self.margin(claim["metric"]))
@@ -291,6 +323,8 @@ class Table:
             peers = [peer for other, peer in unsettled if kind(other.claim) == kind(found.claim)]
             typical = advice.pooled(effect, peers)
             found.advice = advice.seed_advice(typical, len(self.comparisons), self.margin(found.claim["metric"]))
+        for found in verdicts if self.outdated else ():
+            found.advice = "; ".join(filter(None, [_OTHER_DATA, found.advice]))
         return verdicts
 
     def outcome(self, line: Line) -> str:

@@ -10,8 +10,18 @@ from typing import Any
 import numpy as np
 
 from easyfirst.errors import UserError, need
+from easyfirst.files import Array
 
 MAX_VIDEO_SECONDS = 6 * 3600
+
+
+def _white(values: Array, path: Path) -> int:
+    """The smallest usual range that holds a grey image's values. A TIFF does not say which was meant."""
+    ranges = (1, 255, 4095, 65535) if values.dtype.kind == "f" else (255, 4095, 65535)
+    white = next((top for top in ranges if 0 <= values.min() <= values.max() <= top), None)
+    if white is None:
+        raise UserError(f"{path} has values from {values.min():g} to {values.max():g}. Save it with 8 or 16 bits.")
+    return white
 
 
 def read_image(path: Path) -> Any:
@@ -21,8 +31,13 @@ def read_image(path: Path) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"), pillow.open(path) as file:
             image = operations.exif_transpose(file)
-        if image.mode.startswith("I"):  # 16-bit grey, which converting would clip to white
-            image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            full_range = file.format == "PNG"
+        if image.mode.startswith(("I", "F")):  # converting would clip such greys to white, or round them to black
+            values = np.asarray(image)
+            white = 65535 if full_range else _white(values, path)
+            scaled = values * 255 if white == 1 else values // ((white + 1) // 256)
+            image = pillow.fromarray(np.rint(scaled).astype(np.uint8))
+            image.info["notes"] = [] if full_range else [f"images of over 8 bits were taken to run from 0 to {white}"]
         if image.has_transparency_data:
             image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from easyfirst.data.media.decoding import read_frames, read_image
 from easyfirst.data.media.weights import weights_file
-from easyfirst.data.readers.video_features import MAX_PEOPLE, row_spans
+from easyfirst.data.readers.video_features import MAX_PEOPLE, timed_rows
 from easyfirst.data.writer import Item, Skip
 from easyfirst.errors import UserError, need
 from easyfirst.files import Array, file_digest
@@ -27,7 +27,7 @@ def _pretrained(kind: str, name: str, device: torch.device) -> Any:
         options = {"use_safetensors": True} if kind.startswith(("AutoModel", "CLIPModel")) else {}
         loaded = getattr(need("transformers", "video"), kind).from_pretrained(name, **options)
     except (OSError, ValueError, ImportError) as error:
-        remedy = "Check the name or folder, and pip install '.[video]'"
+        remedy = "Check the name or folder, and run: bash setup_env.sh video"
         raise UserError(f"cannot load {name}: {str(error).strip().splitlines()[0]} {remedy}.") from None
     return loaded.to(device).eval() if options else loaded
 
@@ -107,7 +107,8 @@ class Extractor:
         if item.file is None or not item.file.is_file():
             raise Skip("whose file is missing")
         if "rate" not in self.recipe:
-            return {"features": self._encode(read_image(item.file), self.recipe["resize"])}
+            image = read_image(item.file)
+            return {"features": self._encode(image, self.recipe["resize"]), "notes": image.info.get("notes", [])}
         rows = []
         people = []
         words = []
@@ -118,10 +119,7 @@ class Extractor:
             if self.clip:
                 order = (self._candidates @ self.clip.image(frame)).argsort(descending=True)
                 words.append([self.recipe["words"][i] for i in order[:35].tolist()])
-        arrays: dict[str, Any] = {"features": np.concatenate(rows)}
-        arrays["spans"] = row_spans(item, len(rows), 1 / self.recipe["rate"])
-        late = [span for span in item.spans or () if span[1] > (len(rows) + 1) / self.recipe["rate"]]
-        arrays["notes"] = ["events end past the end of their video; cut there"] * len(late)
+        arrays = timed_rows(item, np.concatenate(rows), 1 / self.recipe["rate"])
         if self.detector:
             everyone = np.concatenate([rows[0][:0], *(person for row in people for person in row)])
             arrays |= {"people": everyone, "people_per_row": [len(row) for row in people]}

@@ -2,56 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from easyfirst.data.readers.images import IMAGE_SUFFIXES, assign_splits, item_id, one_vector, split_name
+from easyfirst.data.readers.manifest_rows import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from easyfirst.data.readers.manifest_rows import Row, read_rows
 from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES
 from easyfirst.data.readers.subtitles import seconds
-from easyfirst.data.readers.video_features import as_rows, row_spans
-from easyfirst.data.readers.videos import tidy_events
+from easyfirst.data.readers.video_features import as_rows, timed_rows
+from easyfirst.data.readers.videos import arrange_events, tidy_events
 from easyfirst.data.writer import Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import column_name, expecting, find, parse_json, read_array, read_table, read_text
+from easyfirst.files import expecting, read_array
 
-VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ogv")
-_SUBTITLES = ("subtitles", "subtitle")
-_FILE = ("file", "image", "video", *_SUBTITLES)  # with subtitles alone, they are the video's file
-_CAPTIONS = ("captions", "caption")
 _LAYOUT = "`id`, `file`, an optional `split`, and `caption` or `captions`; for videos also `start` and `end`"
-
-
-def _rows(path: Path) -> list[tuple[int, dict[str, Any]]]:
-    text = read_text(path)
-    if not text.lstrip().startswith(("{", "[")):
-        return read_table(path, _FILE, _CAPTIONS)
-    if text.lstrip().startswith("["):
-        rows = list(enumerate(parse_json(text, path), 1))
-    else:
-        rows = [
-            (n, parse_json(line, f"{path}, line {n}")) for n, line in enumerate(text.split("\n"), 1) if line.strip()
-        ]
-    with expecting(path, "one object on each line"):
-        return [(n, {column_name(key): value for key, value in row.items()}) for n, row in rows]
-
-
-def _captions(row: dict[str, Any]) -> list[str]:
-    if not any(name in row for name in _CAPTIONS):
-        raise KeyError("caption")
-    value = row.get("captions") or row.get("caption") or ""
-    if isinstance(value, str) and row.get("captions") and value.startswith(('["', "['")):
-        try:
-            value = json.loads(value)
-        except ValueError:
-            raise ValueError('`captions` is not a JSON list such as ["a dog", "a puppy"]') from None
-    captions = value if isinstance(value, list) else [value]
-    if any(isinstance(caption, list | dict) for caption in captions):
-        raise ValueError("a caption must be text")
-    return [str(caption or "").strip() for caption in captions]
 
 
 def _time(value: object) -> float:
@@ -66,18 +35,19 @@ def _time(value: object) -> float:
     return time
 
 
-def _item(row: dict[str, Any], folder: Path, where: str) -> Item:
-    with expecting(where, _LAYOUT):
-        given = {name: value for name, value in row.items() if value is not None and value != ""}
-        file = next((given[name] for name in _FILE if name in given), None) or given["file"]
-        name = given.get("id", file)
-        captions = _captions(row)
+def _item(row: Row) -> Item:
+    given = row.given
+    with expecting(row.where, _LAYOUT):
+        file = given.get("file") or given.get("subtitles") or given["file"]  # subtitles alone are the video's file
         spans = None
         if "start" in given or "end" in given:
-            starts, ends = (v if isinstance(v, list) else [v] * len(captions) for v in (given["start"], given["end"]))
-            spans = [(_time(start), _time(end)) for start, end, _ in zip(starts, ends, captions, strict=True)]
-        split = split_name(given["split"], where) if "split" in given else ""
-        return Item(item_id(name), split, captions, _path(folder, file), spans, _time(given.get("duration", 0)))
+            starts, ends = (
+                v if isinstance(v, list) else [v] * len(row.captions) for v in (given["start"], given["end"])
+            )
+            spans = [(_time(start), _time(end)) for start, end, _ in zip(starts, ends, row.captions, strict=True)]
+        split = split_name(given["split"], row.where) if "split" in given else ""
+        name = item_id(given.get("id", file))
+        return Item(name, split, row.captions, _path(row.folder, file), spans, _time(given.get("duration", 0)))
 
 
 def _path(folder: Path, name: str) -> Path:
@@ -89,26 +59,42 @@ def is_subtitles(item: Item) -> bool:
     return item.file is not None and item.file.suffix.lower() in SUBTITLE_SUFFIXES
 
 
-def _subtitles(row: dict[str, Any], item: Item, folder: Path, tally: Tally) -> Path | None:
-    cell = next((str(row[name]).strip() for name in _SUBTITLES if row.get(name)), "")
+def _subtitles(row: Row, item: Item, tally: Tally) -> Path | None:
+    cell = str(row.given.get("subtitles", "")).strip()
     if cell.lower().endswith(SUBTITLE_SUFFIXES):
-        return _path(folder, cell)
+        return _path(row.folder, cell)
     if cell:
         tally.add("`subtitles` cells name no .vtt or .srt file; ignored", item.id)
     return item.file if is_subtitles(item) else None
 
 
-def _kind(item: Item) -> str:
+def _kind_of_array(item: Item, is_video: bool, tally: Tally) -> str:
     assert item.file is not None
-    suffix = item.file.suffix.lower()
-    if suffix in (".npy", ".json"):
-        shape = read_array(item.file).shape if suffix == ".npy" else (2, 17, 3)
-        if len(shape) > 2 and shape[-1] in (2, 3):
-            return "pose"
-        return "video" if item.spans else "image" if math.prod(shape) == max(shape, default=0) else "pose"
-    if suffix not in IMAGE_SUFFIXES + VIDEO_SUFFIXES + SUBTITLE_SUFFIXES:
-        raise UserError(f"{item.file} is not named like an image, a video, subtitles or a .npy file.")
-    return "image" if suffix in IMAGE_SUFFIXES else "video"
+    shape = read_array(item.file).shape
+    if len(shape) > 2 and shape[-1] in (2, 3):
+        return "pose"
+    if math.prod(shape) == max(shape, default=0) and not (item.spans or is_video):
+        return "image"
+    could_be_joints = shape[-1] % 3 == 0 and shape[-1] % 64 != 0  # encoders' widths, such as 768, are multiples of 64
+    if could_be_joints and not (item.spans or is_video):
+        return "pose"
+    if could_be_joints:
+        tally.add("array taken for video features; if it holds poses, save them as (frames, joints, 3)", item.file)
+    return "video"
+
+
+def _kind(items: list[Item], is_video: bool, tally: Tally) -> str:
+    """Of some items whose files have one suffix. Of arrays, the first that can be read decides."""
+    assert items[0].file is not None
+    suffix = items[0].file.suffix.lower()
+    if suffix == ".npy":
+        for item in items[:-1]:
+            with suppress(UserError):  # loading it will give the error, or --skip-bad will count it
+                return _kind_of_array(item, is_video, tally)
+        return _kind_of_array(items[-1], is_video, tally)
+    if suffix not in (".json", *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *SUBTITLE_SUFFIXES):
+        raise UserError(f"{items[0].file} is not named like an image, a video, subtitles or a .npy file.")
+    return "pose" if suffix == ".json" else "image" if suffix in IMAGE_SUFFIXES else "video"
 
 
 def _fill_splits(items: list[Item], path: Path, seed: int, tally: Tally) -> None:
@@ -142,17 +128,14 @@ def _count_near_ids(items: list[Item], tally: Tally) -> None:
             tally.add("ids of one file differ only in case or spelling; kept apart", f"{other.id!r} and {item.id!r}")
 
 
-def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool = False) -> tuple[str, list[Item]]:
-    """The kind of data, and its items. Rows with one id are one item's captions, or one video's events."""
-    path = find(source, *(f"manifest.{end}" for end in ("jsonl", "csv", "tsv", "json"))) if source.is_dir() else source
-    if path is None:
-        raise UserError(f"{source} has no manifest.jsonl, manifest.csv or manifest.tsv. Give the file itself.")
+def _merged(rows: list[Row], tally: Tally) -> tuple[list[Item], dict[str, Path]]:
+    """The items, and their subtitles by id. Rows with one id are one item's captions, or one video's events."""
     merged: dict[str, Item] = {}
     subtitles: dict[str, Path] = {}
-    for line, row in _rows(path):
-        where = f"{path}, line {line}"
-        item = _item(row, path.parent, where)
-        named = _subtitles(row, item, path.parent, tally)
+    for row in rows:
+        where = row.where
+        item = _item(row)
+        named = _subtitles(row, item, tally)
         if named and subtitles.setdefault(str(item.id), named) != named:
             raise UserError(f"{where}: {item.id!r} already has the subtitles {subtitles[str(item.id)]}. Keep one file.")
         first = merged.setdefault(str(item.id), item)
@@ -167,34 +150,54 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
         if bool(first.spans) != bool(item.spans):
             raise UserError(f"{where}: some rows of {item.id!r} have a start and an end, and some have not.")
         first.split = first.split or item.split
+        first.duration = first.duration or item.duration
         first.captions = first.captions + item.captions
         first.spans = first.spans and item.spans and first.spans + item.spans
-    items = list(merged.values())
+    return list(merged.values()), subtitles
+
+
+def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool = False) -> tuple[str, list[Item]]:
+    """The kind of data, and its items."""
+    rows = read_rows(source, _LAYOUT, tally)
+    items, subtitles = _merged(rows, tally)
     if not items:
-        raise UserError(f"{path} lists no item.")
+        raise UserError(f"{source} lists no item.")
     _count_near_ids(items, tally)
     present = [item for item in items if item.file and item.file.is_file()]
     if not present and not stored_features:
-        raise UserError(f"none of the files of {path} exists, such as {items[0].file}. Paths start at the manifest.")
-    by_suffix = {item.file.suffix.lower(): item for item in reversed(present or items) if item.file}
-    kinds = {_kind(item) for item in by_suffix.values()}
+        raise UserError(f"none of the files of {source} exists, such as {items[0].file}. Paths start at the manifest.")
+    by_suffix: dict[str, list[Item]] = {}
+    for item in present or items:
+        by_suffix.setdefault(item.file.suffix.lower() if item.file else "", []).append(item)
+    kinds = {_kind(alike, rows[0].is_video, tally) for alike in by_suffix.values()}
     if len(kinds) > 1:
-        raise UserError(f"{path} mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}. Make a manifest for each.")
+        raise UserError(
+            f"{source} mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}. Make a manifest for each."
+        )
     kind = kinds.pop()
     if not stored_features and len(set(map(is_subtitles, items))) > 1:
         bare = next(filter(is_subtitles, items))
-        raise UserError(f"{path}: {bare.id!r} has only subtitles, but others have a `file`. Give one to all or none.")
+        raise UserError(f"{source}: {bare.id!r} has only subtitles, but others have a `file`. Give one to all or none.")
+    timed = any(item.spans for item in items)
     for item in items:
-        if kind == "video" and not item.spans:
-            raise UserError(f"{path}: the video {item.id!r} needs a start and an end for each sentence.")
+        if kind == "video" and not item.spans and (is_subtitles(item) or timed):
+            raise UserError(f"{source}: the video {item.id!r} needs a start and an end for each sentence.")
         if kind == "pose" and len(set(item.spans or ())) > 1:
-            raise UserError(f"{path}: the pose clip {item.id!r} has several spans. Give each cut its own id.")
-    _fill_splits(items, path, seed, tally)
+            raise UserError(f"{source}: the pose clip {item.id!r} has several spans. Give each cut its own id.")
+    _fill_splits(items, source, seed, tally)
     if kind == "video":
-        tidy_events(items, tally)
+        if timed:
+            tidy_events(items, tally, "sorted")
+            arrange_events(items, tally)
+        else:  # the loader, which learns each one's length, gives them their spans
+            tally.add(
+                "videos have no start and end; each is one event, and its captions alternatives", source, len(items)
+            )
         for item in items:
             item.subtitles = subtitles.get(str(item.id))
-    elif subtitles:
+    if kind == "image" and timed:
+        tally.add("start and end times ignored, as images have none", source)
+    if kind != "video" and subtitles:
         tally.add("subtitle files ignored, as only videos have speech", next(iter(subtitles.values())), len(subtitles))
     return kind, items
 
@@ -212,6 +215,6 @@ def array_loader(kind: str, fps: float | None) -> Loader:
             raise UserError(
                 f"{item.file} carries no times. Add a `duration` column, or give its rows a second with --fps."
             )
-        return {"features": rows, "spans": row_spans(item, len(rows), 1 / fps if fps else item.duration / len(rows))}
+        return timed_rows(item, rows, 1 / fps if fps else item.duration / len(rows))
 
     return load

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,17 @@ def read_poses(path: Path) -> Array:
     return array.reshape(len(array), -1)
 
 
+def _doubts(frames: Array) -> list[str]:
+    """2D poses that are scaled or padded cannot be told from 3D ones for certain, so they are counted."""
+    third = frames.reshape(-1, 3)[:, 2]
+    looks = {
+        "the third number of every joint lies in 0 to 1, like a confidence": 0 <= third.min() <= third.max() <= 1.1,
+        "the third number of every joint is the same": third.min() == third.max(),
+        "all numbers are positive and large, like pixels": frames.min() >= 0 and frames.max() > 100,
+    }
+    return [f"clips may be 2D poses, not 3D: {sign}; kept" for sign, found in looks.items() if found][-1:]
+
+
 def _read_humanml3d_clip(path: Path) -> Array:
     """The release has clips of one frame, stored as (joints, 3), and clips with NaN. Its split lists name both."""
     frames = read_poses(path)
@@ -50,14 +62,18 @@ def _read_humanml3d_clip(path: Path) -> Array:
 
 def pose_loader(fps: float | None, reader: Callable[[Path], Array] = read_poses) -> Loader:
     """Load an item's file, cut to its span if it has one."""
-    read = functools.lru_cache(maxsize=1)(reader)
+
+    @functools.lru_cache(maxsize=1)
+    def read(file: Path) -> tuple[Array, list[str]]:
+        frames = reader(file)
+        return frames, _doubts(frames)
 
     def load(item: Item) -> dict[str, Any]:
         if item.file is None or not item.file.exists():
             raise Skip("without a pose file")
-        frames = read(item.file)
+        frames, doubts = read(item.file)
         if not item.spans:
-            return {"features": frames, "notes": ["clips have a single frame"] if len(frames) == 1 else []}
+            return {"features": frames, "notes": doubts + ["clips have a single frame"] * (len(frames) == 1)}
         if not fps:
             raise UserError("pose files carry no frame rate, and cutting them needs one. Give it with --fps.")
         first = math.floor(item.spans[0][0] * fps)
@@ -65,9 +81,14 @@ def pose_loader(fps: float | None, reader: Callable[[Path], Array] = read_poses)
         if first >= min(last, len(frames)):
             raise Skip("past the end of their pose file (is --fps right?), or of no length,")
         notes = ["clips run past the end of their pose file; cut there"] if last > len(frames) + 1 else []
-        return {"features": frames[first:last], "notes": notes}
+        return {"features": frames[first:last], "notes": doubts + notes}
 
     return load
+
+
+def _is_foreign(subtitles: Path, videos: Container[str]) -> bool:
+    """Whether its name carries a language tag, as in NAME.de.srt, that is not English's."""
+    return subtitles.stem not in videos and not re.search(r"\.en(g|glish)?\b[\w-]*$", subtitles.stem, re.IGNORECASE)
 
 
 def read_yoga(folder: Path, poses: Path | None, fps: float | None, by_clip: bool, seed: int) -> Source:
@@ -88,12 +109,14 @@ def read_yoga(folder: Path, poses: Path | None, fps: float | None, by_clip: bool
     items = list[Item]()
     tally = Tally()
     done = set[str]()
-    for file in subtitles:
+    for file in sorted(subtitles, key=lambda file: _is_foreign(file, arrays)):  # the body parts are English words
         video = next((name for name in (file.stem, file.stem.rpartition(".")[0]) if name in arrays), None)
         if video is None or video in done:
             tally.add(f"subtitle files left out: {'their video has another' if video else 'no pose file'}", file.name)
             continue
         done.add(video)
+        if _is_foreign(file, arrays):
+            tally.add("subtitle files are not tagged as English, and were read as English", file.name)
         lines = read_subtitles(file)
         for n, (line, lemmas) in enumerate(zip(lines, lemmatise(line.text for line in lines), strict=True)):
             if BODY_PARTS.isdisjoint(lemmas):

@@ -119,15 +119,15 @@ class WithSpeech:
     visual: Loader | None = None
 
     def __call__(self, item: Item) -> dict[str, Any]:
+        seen = self.visual(item) if self.visual else None  # first, as it may give the item its spans
         texts, notes = self._speech(item)
         if max(map(len, texts)) > MAX_EVENT_SPEECH:
             raise UserError(f"an event of {item.id!r} has more than the limit of {MAX_EVENT_SPEECH} characters spoken.")
         events = [tokenise(text) for text in texts]
         rows, spans = _rows(events)
         arrays = {"speech": events, "scene_words": rows, "word_spans": spans}
-        if self.visual is None:
+        if seen is None:
             return arrays | {"features": np.stack([hashed(row) for row in rows]), "spans": spans, "notes": notes}
-        seen = self.visual(item)
         return arrays | seen | {"notes": [*notes, *seen.get("notes", ())]}
 
     def _speech(self, item: Item) -> tuple[list[str], list[str]]:

@@ -1,17 +1,20 @@
-"""WebVTT and SRT, including YouTube's rolling automatic subtitles, where each cue repeats the line before."""
+"""WebVTT and SRT, including rolling subtitles such as YouTube's, where each cue repeats the lines before."""
 
 from __future__ import annotations
 
 import html
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from easyfirst.errors import UserError
 from easyfirst.files import read_text
 
-_TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
-_TIMING = re.compile(rf"^[ \t]*({_TIME})[ \t]*-->[ \t]*({_TIME}).*$", re.MULTILINE)
+_TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+|:\d{3})?"
+_TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})(?![\d:]).*")
+ROLLING_GAP = 1.0  # seconds; a line that comes back after a longer silence was said again
 
 
 @dataclass
@@ -26,8 +29,11 @@ class Line:
 
 
 def seconds(text: str) -> float:
-    """From 83.5, 1:23.5 or 00:01:23,500."""
-    return round(sum(float(part) * 60**n for n, part in enumerate(reversed(text.replace(",", ".").split(":")))), 6)
+    """From 83.5, 1:23.5, 00:01:23,500 or 00:01:23:500. A timecode, whose last part counts frames, is refused."""
+    parts = re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", text.strip()).replace(",", ".").split(":")
+    if len(parts) > 3:
+        raise ValueError(f"{text!r} counts frames")
+    return round(sum(float(part) * 60**n for n, part in enumerate(reversed(parts))), 6)
 
 
 def without_markup(text: str) -> str:
@@ -43,20 +49,63 @@ def _words(raw: str, start: float) -> list[tuple[float, str]]:
     return words
 
 
+class _Cue(NamedTuple):
+    start: float
+    end: float
+    rows: list[str]  # all that follows its timing line, up to the next one
+
+
+def _cues(text: str, path: Path) -> tuple[list[str], list[_Cue]]:
+    """The rows before the first cue, and the cues."""
+    header: list[str] = []
+    cues: list[_Cue] = []
+    for n, row in enumerate(text.split("\n"), 1):
+        timing = _TIMING.fullmatch(row)
+        if timing:
+            cues.append(_Cue(seconds(timing[1]), seconds(timing[2]), []))
+        elif re.match(r"\s*-?\d[\d:.,; ]*[:.,]\d+\s*--?>", row):
+            raise UserError(f"{path}, line {n}: cannot read the times. Write them as 00:00:01.000 --> 00:00:03.000.")
+        else:
+            (cues[-1].rows if cues else header).append(row)
+    return header, cues
+
+
+def _shown(rows: list[str], webvtt: bool, number_follows: bool, is_last: bool) -> list[str]:
+    """A cue's own rows, without WebVTT's comments and the next cue's number or name. Empty rows end nothing."""
+    body = "\n".join(rows)
+    if number_follows and not is_last:
+        body = re.sub(r"(^|\n)[ \t]*\d+\s*\Z", "", body)
+    elif webvtt and not is_last:
+        body = re.sub(r"(^|\n)\n[^\n]+\Z", "", body)
+    blocks = body.split("\n\n")
+    blocks[1:] = [block for block in blocks[1:] if not (webvtt and re.match(r"\s*(NOTE|STYLE|REGION)\b", block))]
+    return [row for block in blocks for row in block.split("\n") if row]
+
+
 def read_subtitles(path: Path) -> list[Line]:
     """Each spoken line once, in order."""
-    parts = _TIMING.split(read_text(path))
-    lines = list[Line]()
-    if len(parts) == 1 and not parts[0].lstrip().startswith("WEBVTT"):
+    text = read_text(path)
+    webvtt = text.lstrip().startswith("WEBVTT")
+    header, cues = _cues(text, path)
+    if not cues and not webvtt:
         raise UserError(f"{path} has no timing line such as 00:00:01.000 --> 00:00:03.000. Expected WebVTT or SRT.")
-    for start, end, body in zip(map(seconds, parts[1::3]), map(seconds, parts[2::3]), parts[3::3], strict=True):
-        body = re.sub(r"\n\s*\n[ \t]*\d+[ \t]*\n+\Z", "", body)  # the next cue's number
-        rows = body.removeprefix("\n").removeprefix("\n").split("\n\n")[0].removesuffix("\n").split("\n")
-        worded = [_words(row, start) for row in rows]
-        spoken = [Line(start, end, words) for words in worded if words]
-        rolled = len(spoken) > 1 or end - start < 0.05 or (rows[0].strip() and len(rows) > 1)
-        if lines and spoken and rolled and spoken[0].text == lines[-1].text and not re.search(rf"<{_TIME}>", rows[0]):
-            spoken.pop(0)
+    numbered = "\n".join(header).strip().rpartition("\n")[2].strip().isdecimal()
+    lines = list[Line]()
+    on_screen = list[str]()  # the texts of the cue before
+    last_end = -math.inf
+    for cue in cues:
+        rows = _shown(cue.rows, webvtt, numbered, cue is cues[-1])
+        worded = [_words(row, cue.start) for row in rows]
+        spoken = [Line(cue.start, cue.end, words) for words in worded if words]
+        texts = [line.text for line in spoken]
+        if not spoken:
+            continue
+        rolled = len(spoken) > 1 or cue.end - cue.start < 0.05 or (rows[0].strip() and len(rows) > 1)
+        if rolled and cue.start - last_end < ROLLING_GAP and not re.search(rf"<{_TIME}>", rows[0]):
+            repeated = max(n for n in range(len(texts) + 1) if not n or texts[:n] == on_screen[-n:])
+            spoken = spoken[repeated:]
+        on_screen = texts
+        last_end = cue.end
         if spoken:  # what is left is one utterance, however it was wrapped
-            lines.append(Line(start, end, [word for line in spoken for word in line.words]))
+            lines.append(Line(cue.start, cue.end, [word for line in spoken for word in line.words]))
     return lines

@@ -40,6 +40,19 @@ def row_spans(item: Item, rows: int, seconds_per_row: float) -> Array:
     return np.stack([np.minimum(np.floor(start), last - 1).clip(0), last], 1)
 
 
+def timed_rows(item: Item, features: Array, seconds_per_row: float) -> dict[str, Any]:
+    """A video's rows, each event's span of them, and what to count. An item without spans is given the whole video."""
+    length = len(features) * seconds_per_row
+    item.spans = item.spans or [(0.0, round(item.duration or length, 3))] * len(item.captions)
+    notes = []
+    for start, end in dict.fromkeys(item.spans):
+        if start >= length:
+            notes.append("events start after their video has ended (are the times in seconds?); given its last rows")
+        elif end > length + max(seconds_per_row, 1) and not 0 < item.duration < end:  # which is counted already
+            notes.append("events end past the end of their video; cut there")
+    return {"features": features, "spans": row_spans(item, len(features), seconds_per_row), "notes": notes}
+
+
 def as_rows(array: Array, where: object) -> Array:
     array = array[:, 0] if array.ndim == 3 and array.shape[1] == 1 else array
     if array.ndim != 2 or not array.size:
@@ -79,10 +92,12 @@ class _Files:
             features = np.concatenate(_snippets(path)) if self.layout == "VLTinT" else as_rows(read_array(path), path)
         seconds_per_row = seconds / max(len(features), 1)
         notes = []
+        files: list[Path | None] = [path]
         if self.layout == "MART":
             flow = path.with_name(path.name.removesuffix("_resnet.npy") + "_bn.npy")
             if not flow.is_file():
                 raise Skip("without features")
+            files.append(flow)
             with expecting(flow, f"as many rows as {path.name}"):
                 features = np.concatenate([features, as_rows(read_array(flow), flow)], 1)
             step = math.ceil(0.5 * frames / seconds) if self.round_up else int(0.5 * frames / max(int(seconds), 1))
@@ -94,8 +109,10 @@ class _Files:
             else:
                 file = f"{'yc2' if self.round_up else 'anet'}_duration_frame.csv"
                 notes.append(f"videos have their rows spread evenly over their duration, as there is no {file}")
-        arrays = {"features": features, "spans": row_spans(item, len(features), seconds_per_row)}
-        return arrays | self._other_modalities(item, len(features), seconds, notes) | {"notes": notes}
+        arrays = timed_rows(item, features, seconds_per_row)
+        arrays |= self._other_modalities(item, len(features), seconds, notes)
+        files += [_file(others, item) for others in (self.people, self.words, self.sentences)]
+        return arrays | {"notes": notes + arrays["notes"], "files": files}
 
     def _other_modalities(self, item: Item, rows: int, seconds: float, notes: list[str]) -> dict[str, Any]:
         arrays: dict[str, Any] = {}
@@ -151,7 +168,7 @@ def _coot(paths: list[Path]) -> Loader:
             raise Skip("without features")
         if len(rows) != len(item.captions):
             raise UserError(f"COOT has {len(rows)} clips for {item.id}, but its annotation has {len(item.captions)}.")
-        return {"features": rows, "spans": np.arange(len(rows)).repeat(2).reshape(-1, 2)}
+        return {"features": rows, "spans": np.arange(len(rows)).repeat(2).reshape(-1, 2), "files": paths}
 
     return load
 

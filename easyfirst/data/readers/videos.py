@@ -43,8 +43,8 @@ def read_annotations(path: Path, split: str = "train") -> list[Item]:
     return items
 
 
-def tidy_events(items: list[Item], tally: Tally) -> None:
-    """Count the faults of real annotations, and repair those that need it."""
+def tidy_events(items: list[Item], tally: Tally, order: str = "kept so") -> None:
+    """Count the faults of real annotations, and repair those that need it. `order` says what becomes of disorder."""
     for item in items:
         spans = item.spans or []
         for (start, end), sentence in zip(spans, item.captions, strict=True):
@@ -58,9 +58,31 @@ def tidy_events(items: list[Item], tally: Tally) -> None:
             for fault in (fault for fault, found in faults.items() if found):
                 tally.add(f"{item.split} {fault}", item.id)
         if any(later[0] < earlier[0] for earlier, later in zip(spans, spans[1:], strict=False)):
-            tally.add(f"{item.split} videos list their events out of time order; kept so", item.id)
+            tally.add(f"{item.split} videos list their events out of time order; {order}", item.id)
         item.spans = [(max(0.0, min(span)), max(0.0, *span)) for span in spans]
         item.captions = [" ".join(sentence.split()) for sentence in item.captions]
+
+
+def arrange_events(items: list[Item], tally: Tally) -> None:
+    """Put each video's events in time order, as predictions are. Sentences of one span are alternatives.
+
+    If no video has two spans, they all stay, and the dataset is one of clips. Otherwise an event
+    trains on its first sentence, and its others make further reference paragraphs.
+    """
+    if all(len(set(item.spans or ())) == 1 for item in items):
+        return
+    for item in items:
+        events: dict[tuple[float, float], list[str]] = {}
+        for span, sentence in sorted(zip(item.spans or (), item.captions, strict=True), key=lambda event: event[0][0]):
+            events.setdefault(span, []).append(sentence)
+        most = max(map(len, events.values()))
+        if most > 1:
+            spare = len(item.captions) - len(events)
+            tally.add("sentences repeat an event's span; kept as references, and not trained on", item.id, spare)
+            paragraphs = (" ".join(texts[n % len(texts)] for texts in events.values()) for n in range(most))
+            item.references = [paragraph for paragraph in paragraphs if paragraph.strip()]
+        item.spans = list(events)
+        item.captions = [max(texts, key=bool) for texts in events.values()]  # the first that is not empty
 
 
 def _read_durations(path: Path | None) -> Durations:

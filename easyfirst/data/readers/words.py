@@ -117,9 +117,12 @@ def read_word_vectors(path: Path, words: Sequence[str], width: int) -> dict[str,
         vectors = {w: v for w, v in zip(arrays["words"].astype(str), arrays["vectors"], strict=False) if w in wanted}
     else:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            usual = 0  # numbers on a line, as on the first; word2vec's header has just two counts
             for n, line in enumerate(file, 1):
                 word, *numbers = line.split() or [""]
-                if word in wanted and len(numbers) > 1:  # word2vec's first line has just two counts
+                usual = usual if usual > 1 else len(numbers)
+                # A longer line is another token's, one that holds a space. GloVe 840B has some.
+                if word in wanted and word not in vectors and 1 < len(numbers) <= usual:
                     try:
                         vectors[word] = np.array(numbers, np.float32)
                     except ValueError:
