@@ -15,11 +15,11 @@ note: >-
 rows:
   - {name: "Paper's LSTM, vanilla", group: Paper's LSTM, config: flickr8k_lstm}
   - {name: "Paper's LSTM, concreteness", group: Paper's LSTM, config: flickr8k_lstm,
-     use: concreteness, set: {double_batch: false, stage1_epochs: 2.5}}
+     use: concreteness, set: {double_batch: false, stage1_epochs: 15}}
   - {name: "Paper's LSTM, random order", group: Paper's LSTM, config: flickr8k_lstm,
-     use: random, set: {double_batch: false, stage1_epochs: 2.5}}
+     use: random, set: {double_batch: false, stage1_epochs: 15}}
   - {name: "Paper's LSTM, ramps", group: Paper's LSTM, config: flickr8k_lstm,
-     use: [noise, dropout], set: {dropout_max: 0.1}}
+     use: [noise, dropout], set: {dropout_max: 0.2, ramp_epochs: 30}}
 
   - {name: "Strong, vanilla", group: Strong, config: flickr8k_strong}
   - {name: "Strong, concreteness", group: Strong, config: flickr8k_strong,

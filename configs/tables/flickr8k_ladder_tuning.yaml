@@ -1,26 +1,24 @@
 title: "Flickr8k, 1,000 training images: each rung's settings, chosen on validation without a curriculum"
 config: flickr8k_strong
-set: {scene_use: true}
 split: val
 seeds: 1
 metrics: [cider, bleu4]
 rows:
-  - {name: "LSTM, lr 0.002, dropout 0.5", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.002, dropout: 0.5, validate_steps: 250}}
-  - {name: "LSTM, lr 0.004, dropout 0.5", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.004, dropout: 0.5, validate_steps: 250}}
-  - {name: "LSTM, lr 0.002, dropout 0.3", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.002, dropout: 0.3, validate_steps: 250}}
-  - {name: "LSTM, lr 0.001, dropout 0.3", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.001, dropout: 0.3, validate_steps: 250}}
-  - {name: "LSTM, lr 0.002, dropout 0.1", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.002, dropout: 0.1, validate_steps: 250}}
-  - {name: "LSTM, lr 0.003, dropout 0.1, width 128", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.003, dropout: 0.1, width: 128, validate_steps: 250}}
-  - {name: "LSTM, lr 0.004, dropout 0.2, not standardised", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.004, dropout: 0.2, standardise: false, validate_steps: 250}}
-  - {name: "LSTM, lr 0.002, dropout 0.2, words used twice", group: LSTM, config: flickr8k_lstm,
-     set: {lr: 0.002, dropout: 0.2, min_count: 2, validate_steps: 250}}
+  - {name: "LSTM, 50 images a batch", group: LSTM, config: flickr8k_lstm}
+  - {name: "LSTM, 10 images a batch, beam 10", group: LSTM, config: flickr8k_lstm,
+     set: {batch_size: 10, captions_per_item: 5, epochs: 10, lr: 0.002, dropout: 0.1, validate_steps: 1000, beam: 10}}
+  - {name: "LSTM, 10 images a batch, decay 1", group: LSTM, config: flickr8k_lstm,
+     set: {batch_size: 10, captions_per_item: 5, epochs: 12, lr: 0.002, dropout: 0.1, weight_decay: 1.0}}
+  - {name: "LSTM, 10 images a batch, 20 epochs", group: LSTM, config: flickr8k_lstm,
+     set: {batch_size: 10, captions_per_item: 5, epochs: 20, lr: 0.001, dropout: 0.3, min_count: 2, validate_steps: 500}}
+  - {name: "LSTM, the paper's recipe, 12 epochs", group: LSTM, config: flickr8k_vanilla,
+     set: {standardise: true, epochs: 12, lr: 0.001, lr_decay_epochs: 2, validate_steps: 1200, beam: 5, width: 192,
+           scheduled_sampling: 0}}
+  - {name: "LSTM, the paper's recipe, 20 epochs", group: LSTM, config: flickr8k_vanilla,
+     set: {standardise: true, epochs: 20, lr: 0.001, lr_schedule: cosine, validate_steps: 500, width: 192}}
+  - {name: "LSTM, the paper's recipe, 30 epochs", group: LSTM, config: flickr8k_vanilla,
+     set: {standardise: true, validate_steps: 500},
+     note: "Four times the first row's training time, and so not the ladder's rung. flickr8k_final tests it."}
   - {name: "Strong, dropout 0.3", group: Strong, set: {dropout: 0.3}}
   - {name: "Strong, dropout 0.4", group: Strong, set: {dropout: 0.4}}
   - {name: "SigLIP, dropout 0.3", group: SigLIP, config: flickr8k_siglip, set: {dropout: 0.3}}
