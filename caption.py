@@ -9,14 +9,18 @@ A run that reads speech takes NAME.vtt or NAME.srt from beside each file; one th
 from __future__ import annotations
 
 import argparse
+import functools
 import html
 import json
 import math
 import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from easyfirst.data.media.extraction import Extractor
 from easyfirst.data.readers import manifest, poses
@@ -28,7 +32,7 @@ from easyfirst.data.writer import Item, Loader, Source, write_dataset
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import read_array, write_text
 from easyfirst.runs import Run
-from experiment import Learner
+from experiment import Learner, entry
 from models import ResNet
 
 SUFFIXES = {
@@ -89,7 +93,7 @@ def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loa
         return _visual_loader(learner, files, args)
     visual = None if _speech_only(learner) else _visual_loader(learner, files, args)
 
-    def load(item: Item) -> dict[str, Any]:
+    def read(item: Item) -> dict[str, Any]:
         assert item.file is not None
         subtitles = subtitles_beside(item.file)
         arrays = visual(item) if visual else {}
@@ -102,7 +106,12 @@ def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loa
         item.subtitles = subtitles
         return WithSpeech()(item) | arrays
 
-    return load
+    return read
+
+
+@functools.lru_cache(maxsize=1)
+def _extractor(recipe: str, device: torch.device) -> Extractor:
+    return Extractor(json.loads(recipe), ResNet, device)
 
 
 def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
@@ -120,9 +129,9 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
                 "this run's features came from an encoder that easyfirst cannot run, so it cannot caption raw files. "
                 f"Give .npy features from that encoder, or prepare the dataset from the {kind}s and train again."
             )
-        extractor = Extractor(recipe, ResNet, learner.device)
+        extractor = _extractor(json.dumps(recipe), learner.device)
 
-    def load(item: Item) -> dict[str, Any]:
+    def read(item: Item) -> dict[str, Any]:
         assert item.file is not None
         if extractor and item.file.suffix.lower() != ".npy":
             arrays = extractor(item)
@@ -143,16 +152,16 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
             arrays |= {name: spans for name in ("spans", "word_spans") if name in ("spans", *arrays)}
         return {name: value for name, value in arrays.items() if name != "sentence_vectors"}
 
-    return load
+    return read
 
 
 def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
     """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
-    load = loader(learner, files, args)
+    read = loader(learner, files, args)
     width = learner.arguments.get("feature_width")
 
     def checked(item: Item) -> dict[str, Any]:
-        arrays = load(item)
+        arrays = read(item)
         if width and arrays["features"].shape[1] != width:
             raise UserError(
                 f"{item.file} gives {arrays['features'].shape[1]} numbers a row, and this run takes {width}."
@@ -163,8 +172,8 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
     with tempfile.TemporaryDirectory() as folder:
         source = Source(learner.data["kind"], "caption", items, checked, {})
         dataset = write_dataset(source, Path(folder) / "data", skip_bad=args.skip_bad)
-        for what, entry in dataset.description["report"].items():
-            say(f"{entry['count']} {what} (first: {entry['first']})")
+        for what, counted in dataset.description["report"].items():
+            say(f"{counted['count']} {what} (first: {counted['first']})")
         examples = learner.examples(learner.features(dataset), dataset.split("train"), every_event=True)
         found = zip(map(dataset.record, examples.items), learner.describe(examples, learner.config.beam), strict=True)
         return [
@@ -172,6 +181,61 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
             for record, sentences in found
             for text, span in zip(sentences, record.get("timestamps", [None]), strict=True)
         ]
+
+
+@dataclass
+class Trained:
+    """A run that captions. An input is a file, a PIL image, or one scene's features as an array or tensor."""
+
+    learner: Learner
+
+    def describe(
+        self,
+        inputs: Sequence[Any],
+        segments: Sequence[tuple[float, float]] | None = None,
+        window: float = 10,
+        fps: float | None = None,
+    ) -> list[list[dict[str, Any]]]:
+        """For each input, its `caption`, or for a video each segment's with its `start` and `end`."""
+        kind = "subtitle file" if _speech_only(self.learner) else self.learner.data["kind"]
+        if not (window >= 0.1 and (fps is None or fps > 0) and all(0 <= start < end for start, end in segments or ())):
+            raise UserError("window must be at least 0.1, fps positive, and each segment's start before its end.")
+        options = argparse.Namespace(segments=segments, window=window, fps=fps, skip_bad=False)
+        with tempfile.TemporaryDirectory() as folder:
+            files = [_as_file(given, Path(folder) / f"input{n}") for n, given in enumerate(inputs)]
+            found: dict[str, list[dict[str, Any]]] = {str(file): [] for file in files}
+            for row in describe(self.learner, gather(files, kind), options) if files else ():
+                found[row.pop("file")].append(row)
+        return [found[str(file)] for file in files]
+
+    def caption(self, inputs: Any, **options: Any) -> str | list[str]:
+        """One input's caption, or a list's. A video's is its segments' sentences, as a paragraph."""
+        rows_are_images = self.learner.data["kind"] == "image" and getattr(inputs, "ndim", 0) == 2
+        several = isinstance(inputs, list | tuple) or rows_are_images
+        described = self.describe(list(inputs) if several else [inputs], **options)
+        texts = [" ".join(row["caption"] for row in rows) for rows in described]
+        return texts if several else texts[0]
+
+    __call__ = caption
+
+
+def _as_file(given: Any, stem: Path) -> Path:
+    if isinstance(given, str | Path):
+        if Path(given).is_dir():
+            raise UserError(f"{given} is a folder. Give a list of its files, so that the captions have an order.")
+        return Path(given)
+    if hasattr(given, "getexif"):  # a PIL image, whose orientation tag must go with it
+        given.save(stem.with_suffix(".tiff"), exif=given.getexif())
+        return stem.with_suffix(".tiff")
+    np.save(stem.with_suffix(".npy"), torch.as_tensor(given).detach().float().cpu().numpy())
+    return stem.with_suffix(".npy")
+
+
+def load(run: str | Path, device: str = "auto", model: str | None = None) -> Trained:
+    """easyfirst.load. A run of your own model needs its name as `model`, which allows that code to run."""
+    if model:
+        entry(model)
+    return Trained(Learner.load(Run(run), device))
 
 
 def _clock(time: float) -> str:
@@ -217,11 +281,12 @@ def main() -> None:
     )
     parser.add_argument("--fps", type=float, help="rows a second of .npy video features")
     parser.add_argument("--skip-bad", action="store_true", help="pass over unreadable files instead of stopping")
+    parser.add_argument("--model", help="the run's model, if it is your own; naming it allows its code to run")
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
     if not args.window >= 0.1 or (args.fps is not None and not args.fps > 0):
         parser.error("--window must be at least 0.1 and --fps positive")
-    learner = Learner.load(Run(args.run), args.device)
+    learner = load(args.run, args.device, args.model).learner
     kind = learner.data["kind"]
     files = gather(args.files, "subtitle file" if _speech_only(learner) else kind)
     form = args.format or {".json": "json", ".vtt": "vtt"}.get(args.out.suffix.lower() if args.out else "", "text")

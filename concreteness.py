@@ -6,8 +6,8 @@ This file stands alone and needs only numpy and torch (and Annoy, if you ask for
     from concreteness import concreteness
 
     features = np.array([[1, 0], [1, 0.1], [0, 1], [0.1, 1]])
-    words = [["a", "dog"], ["the", "dog"], ["a", "beach"], ["the", "beach"]]
-    print(concreteness(features, words, k=1))   # dog and beach score 2, a and the 0
+    captions = ["A dog.", "The dog.", "A beach.", "The beach."]
+    print(concreteness(features, captions, k=1))   # dog and beach score 2, a and the 0
 
 As a command: python concreteness.py --features FILE --captions FILE --out FILE.csv
 
@@ -25,9 +25,10 @@ import json
 import re
 import sys
 import unicodedata
+import warnings
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +39,7 @@ from numpy.typing import ArrayLike, NDArray
 Word = TypeVar("Word", bound=Hashable)
 METHODS = ("auto", "exact", "annoy")
 EXACT_UP_TO = 200_000  # scenes; exact search takes quadratic time, so `auto` turns to Annoy beyond this
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # a word for each character
 
 
 def exact_neighbours(features: ArrayLike, k: int, block: int = 2048, device: str = "cpu") -> NDArray[np.int64]:
@@ -92,8 +94,37 @@ def word_score(scenes: Sequence[int], neighbours: NDArray[np.int64]) -> float:
     return float(shared / len(scenes) ** 2)
 
 
+def _split(caption: str) -> list[str]:
+    spaced = re.sub(f"[{_UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFC", caption).lower())
+    return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in spaced).split()
+
+
+def _flat(nested: Any) -> list[Any]:
+    """The strings or ids in one scene's lists, arrays or tensors. A negative id is padding."""
+    if isinstance(nested, Mapping) and "input_ids" in nested:
+        raise ValueError("a scene's words are a tokenizer's whole output; give the captions, or their input_ids")
+    nested = nested.tolist() if hasattr(nested, "tolist") else nested
+    if isinstance(nested, str) or not isinstance(nested, Iterable):
+        return [] if isinstance(nested, int) and nested < 0 else [nested]
+    if isinstance(nested, list) and set(map(type, nested)) == {int}:  # the same, without a call for each id
+        return [word for word in nested if word >= 0]
+    return [word for part in nested for word in ([part] if isinstance(part, tuple) else _flat(part))]
+
+
+def _scene_words(words: Iterable[Any]) -> Iterable[list[Any]]:
+    """Each scene's words. The strings in lists are captions if most of the first scenes' have spaces, else words."""
+    if isinstance(words, str | Mapping):
+        raise ValueError("give a list with the captions or words of each scene, in the order of the features")
+    scenes = (_split(scene) if isinstance(scene, str) else _flat(scene) for scene in words)
+    first = list(itertools.islice(scenes, 1000))
+    spaced = [len(text.split()) > 1 for scene in first for text in scene if isinstance(text, str)]
+    are_captions = sum(spaced) > len(spaced) / 2
+    for scene in itertools.chain(first, scenes):
+        yield _split(" ".join(scene)) if are_captions else scene
+
+
 def concreteness(
-    features: ArrayLike,
+    features: ArrayLike | torch.Tensor,
     words: Iterable[Iterable[Word]],
     k: int = 50,
     min_count: int = 1,
@@ -102,10 +133,13 @@ def concreteness(
 ) -> dict[Word, float]:
     """Score each word that describes at least `min_count` scenes.
 
-    `features` has a row for each scene, and `words` the words of all that scene's captions.
-    With k or fewer other scenes, k shrinks to their number.
+    `features` has a row for each scene. `words` has, for each scene, a caption, a list of captions, a list of
+    words, or token ids in lists, arrays or tensors. A caption's words are its runs of letters and digits,
+    in lower case. With k or fewer other scenes, k shrinks to their number.
     """
-    x = np.asarray(features)
+    if isinstance(features, list | tuple) and features and isinstance(features[0], torch.Tensor):
+        features = torch.stack(list(features))
+    x = features.detach().float().cpu().numpy() if isinstance(features, torch.Tensor) else np.asarray(features)
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if x.ndim != 2 or len(x) < 2 or k < 1:
@@ -114,12 +148,17 @@ def concreteness(
         raise ValueError("the features hold NaN or infinity")
     scenes_of: dict[Word, list[int]] = defaultdict(list)  # Eq. 4: V_w, the scenes whose captions have the word
     count = 0
-    for scene_words in words:
+    for scene_words in _scene_words(words):
         for word in dict.fromkeys(scene_words):
             scenes_of[word].append(count)
         count += 1
     if count != len(x):
         raise ValueError(f"there are features for {len(x)} scenes but words for {count}")
+
+    if all(len(scenes) == 1 for scenes in scenes_of.values()):
+        warnings.warn("no word describes two scenes, so all score 0; are these whole captions?", stacklevel=2)
+    if k >= count - 1 > 1:
+        warnings.warn(f"with k = {k}, all {count} scenes are neighbours and a score shows only frequency", stacklevel=2)
 
     k = min(k, count - 1)
     exact = method == "exact" or (method == "auto" and count <= EXACT_UP_TO)
@@ -136,7 +175,6 @@ def concreteness(
 _ID_COLUMNS = ("id", "image_id", "video_id", "image", "image_name", "file", "file_name", "filename", "video")
 _CAPTION_COLUMN = re.compile(r"captions?(_?\d+)?")
 _OTHER_CAPTION_COLUMNS = ("comment", "text", "sentence")
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # a word for each character
 
 Record = dict[str, Any]  # a row or an object, with an id and captions under some of the names above
 
@@ -241,11 +279,6 @@ def _ids(records: Sequence[Record], known: Collection[str]) -> list[str]:
         if any(fit) and fit != fits[best] and fit.count(None) == fits[best].count(None):
             raise ValueError(f"the features' ids fit the columns {best} and {name}, differently; rename one")
     return columns[best]
-
-
-def _split(caption: str) -> list[str]:
-    spaced = re.sub(f"[{_UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFC", caption).lower())
-    return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in spaced).split()
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
-"""Score a run or a predictions file, or rebuild a results folder's tables from its stored scores.
+"""Score a run or a predictions file, compare systems, or rebuild a results folder's tables from its stored scores.
 
 python evaluate.py --run runs/flickr8k/lstm-seed0-... [--split test]
 python evaluate.py --predictions results.json --references captions_val2014.json [--json]
+python evaluate.py --system base a0.json a1.json --system mine b0.json b1.json --references refs.json --results out
 python evaluate.py --tables results/flickr8k
 """
 
@@ -19,12 +20,13 @@ from easyfirst.data.batches import Examples
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import locked, read_json, write_json
+from easyfirst.report.systems import compare
 from easyfirst.runs import Run
 from easyfirst.runs.code import staleness
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.scoring import PROTOCOLS, Scorer, Scores
 from easyfirst.scoring.predictions import score_files, show
-from experiment import Learner, measures
+from experiment import Learner, entry, measures
 
 
 def _predictions(learner: Learner, examples: Examples) -> Any:
@@ -68,6 +70,8 @@ def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> No
 
 def _evaluate_run(args: argparse.Namespace) -> None:
     run = Run(args.run)
+    if args.model:
+        entry(args.model)
     dataset = Dataset(args.data or run.config().data)
     if not run.trained.exists():
         raise UserError(f"{run.folder} has not finished training. Repeat its train.py command.")
@@ -89,12 +93,33 @@ def _evaluate_run(args: argparse.Namespace) -> None:
     print(json.dumps(result) if args.json else show_run(statistics, [split], dataset.demo))
 
 
+def _compare_systems(args: argparse.Namespace) -> None:
+    systems = {name: files for name, *files in args.system}
+    if len(systems) < len(args.system):
+        raise UserError("two systems have the same name. Give each --system a name of its own, and then its files.")
+    found = compare(systems, args.references, args.results, args.protocol, args.metric, args.margin)
+    print(json.dumps(found.plain()) if args.json else f"{found}\nThe report is {found.report}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("--run", type=Path, help="a run's folder")
     what.add_argument("--predictions", type=Path, help="COCO or ActivityNet results")
     what.add_argument("--tables", type=Path, nargs="+", metavar="DIR", help="results folders to rebuild")
+    what.add_argument(
+        "--system",
+        nargs="+",
+        action="append",
+        metavar=("NAME", "FILE"),
+        help="a system's predictions, one file for each seed; repeat it, with the baseline first",
+    )
+    parser.add_argument(
+        "--results", type=Path, default=Path("results/systems"), help="with --system (default: results/systems)"
+    )
+    parser.add_argument("--metric", default="cider", help="with --system: the score to judge by (default: cider)")
+    parser.add_argument("--margin", type=float, help="with --system: the largest difference that is negligible")
+    parser.add_argument("--model", help="with --run: your own model, whose code you thereby allow to run")
     parser.add_argument("--split", choices=("val", "test"), help="with --run; by default test, if there is one")
     parser.add_argument("--data", help="with --run: where its dataset is now, if it has moved")
     parser.add_argument("--device", default="auto")
@@ -110,7 +135,9 @@ def main() -> None:
     elif args.run:
         _evaluate_run(args)
     elif not args.references:
-        parser.error("--predictions needs --references")
+        parser.error("--predictions and --system need --references")
+    elif args.system:
+        _compare_systems(args)
     else:
         result = score_files(args.predictions, args.references, args.protocol)
         extra = result["predictions_without_reference"]

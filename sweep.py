@@ -3,6 +3,7 @@
 python sweep.py                      every table whose data is under data/; with none, the papers' tables on demo data
 python sweep.py --tables flickr8k_quick --seeds 1
 python sweep.py --config my.yaml --compare concreteness noise+dropout
+python sweep.py --config my.yaml --compare concreteness easy_share=0.3,0.5 lr=0.001,0.002 --split val
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ from easyfirst.runs.code import staleness
 from easyfirst.runs.reuse import say_if_stale, start_afresh
 from easyfirst.runs.scores import score_run
 from easyfirst.scoring import java
-from easyfirst.study import slurm, table_specs, verdicts
+from easyfirst.study import grids, slurm, table_specs, verdicts
 from easyfirst.study.earlier import write_plan
 from easyfirst.study.plans import QUOTED, Plan, Request, make_plan
 from easyfirst.study.stored import read_stored, store_scores
@@ -88,10 +89,10 @@ def choose_tables(args: argparse.Namespace, request: Request, failures: list[str
     if args.config:
         config = load_config(args.config, request.overrides, request.demo)
         kind = experiment.open_data(config, request.demo).kind
-        return [table_specs.comparison(args.config, config, kind, args.compare or [])]
+        return [table_specs.comparison(args.config, config, kind, args.compare or [], args.axes)]
     if "data" in request.overrides and not args.tables:
         raise UserError("data= needs --tables or --config, as each table reads one kind of data.")
-    specs = [table_specs.load(name) for name in args.tables or table_specs.bundled()]
+    specs = [table_specs.load(name, args.axes) for name in args.tables or table_specs.bundled()]
     for first, second in itertools.combinations(specs, 2):
         if first["name"] == second["name"] and first != second:
             raise UserError(f"two of the tables are named {first['name']}, and would write one file. Rename one.")
@@ -151,7 +152,7 @@ def run_task(file: Path) -> int:
     for values in task if isinstance(task, list) else [task]:
         threads = values["threads"] or min(int(os.environ.get("SLURM_CPUS_PER_TASK", 1)), threads_each(1))
         try:
-            train.train(Config(**checked(values | {"threads": threads}, file)), wait=False)
+            train.train(Config.of(checked(values | {"threads": threads}, file)), wait=False)
         except BlockingIOError:
             say("error: another job is at work on this run or its teacher. Submit the sweep again when that has ended.")
             failed = True
@@ -261,6 +262,7 @@ def parse() -> argparse.Namespace:
     what.add_argument("--config", help="compare curricula on this config with vanilla and the controls")
     parser.add_argument("--compare", nargs="+", metavar="CURRICULUM", help="with --config; + joins curricula")
     parser.add_argument("--seeds", type=int, help="for every row (default: 3 unless the table says; 1 on demo data)")
+    parser.add_argument("--split", choices=("val", "test"), help="score this split, whatever the tables say")
     parser.add_argument("--demo", action="store_true", help="use generated data and tiny models")
     parser.add_argument(
         "--download", nargs="*", metavar="DATASET", help="first fetch these datasets, or those that the tables need"
@@ -284,12 +286,15 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--wait", action="store_true", help="with --slurm, return when the tables are written")
     parser.add_argument("--task", type=Path, help=argparse.SUPPRESS)  # the configs of a Slurm array
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="config keys for all rows")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="config keys for all rows; a list makes a grid"
+    )
     args = parser.parse_intermixed_args()
     for names in (args.tables, args.compare, args.download):  # these lists would swallow a key=value after them
         for swallowed in [name for name in names or () if "=" in name]:
             names.remove(swallowed)
             args.overrides.append(swallowed)
+    args.overrides, args.axes = grids.from_command_line(args.overrides)
     if args.compare and not args.config:
         parser.error("--compare needs --config")
     if any(count is not None and not 1 <= count <= table_specs.MOST_SEEDS for count in (args.seeds, args.jobs)):
@@ -314,6 +319,8 @@ def main() -> int:
             say(f"error: {failure}")
     request = Request(overrides, args.demo, args.seeds)
     specs = choose_tables(args, request, failures)
+    for spec in specs:
+        spec["split"] = args.split or spec["split"]
     plans = [make_plan(spec, request, args.results, open_data) for spec in specs]
     say_what_is_missing(plans)
     say_what_does_nothing(specs, plans, request, open_data)

@@ -2,6 +2,7 @@
 
 python train.py --config configs/flickr8k_concreteness.yaml seed=1
 python train.py --config configs/activitynet_clearvid.yaml --demo
+python train.py --extend runs/flickr8k/lstm-seed0-... epochs=40
 """
 
 from __future__ import annotations
@@ -30,8 +31,10 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.data.text import tokenise
 from easyfirst.devices import set_precision
 from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
-from easyfirst.files import locked, write_json
-from easyfirst.runs import Run, hardware, load_checkpoint, provenance, reuse, save_checkpoint
+from easyfirst.files import locked, read_json, write_json
+from easyfirst.runs import Run, hardware, identity, load_checkpoint, provenance, reuse, save_checkpoint
+from easyfirst.runs.boards import Board
+from easyfirst.runs.extension import carry_over, extended
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.scoring import Scorer
 from easyfirst.scoring.validation import Validator
@@ -85,6 +88,7 @@ class Trainer:
         self.config = config
         self.run = Run.of(config, dataset)
         self.progress = Progress()
+        self.board: Board | None = None
         cpu.keep_freed_memory()
         self.learner = Learner.create(config, dataset)
         self.model = self.learner.model
@@ -173,6 +177,8 @@ class Trainer:
         self.progress.log.append({"step": self.progress.step, **entry})
         with self.run.log.open("a") as file:
             file.write(json.dumps(self.progress.log[-1]) + "\n")
+        if self.board:
+            self.board.add(self.progress.log[-1])
 
     def log_losses(self) -> None:
         progress = self.progress
@@ -240,6 +246,7 @@ class Trainer:
         if self.run.last.exists():
             self.restore()
         self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
+        self.board = Board(self.run, self.progress.log) if self.config.tensorboard else None
         if not self.progress.log:
             words = self.examples.dataset.arrays["lengths"][self.examples.captions]
             speech = {}
@@ -292,6 +299,8 @@ class Trainer:
                 if signals:
                     raise Stopped(signals[0])
             self.save()
+            if self.board:
+                self.board.close()
             summary = {name: value for name, value in asdict(progress).items() if name not in ("unlogged", "stale")}
             machine = hardware(self.device) + cpu.describe(config, self.device)
             write_json(self.run.trained, summary | provenance() | {"hardware": machine}, None)
@@ -317,10 +326,11 @@ def memorise(config: Config, dataset: Dataset) -> None:
     write_json(run.trained, summary | provenance() | {"hardware": hardware(learner.device)}, None)
 
 
-def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
+def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run | None = None) -> Run:
     """Do whatever a run still lacks, its teacher first, up to its predictions.
 
     If another process is at work on the run, wait for it, or without `wait` raise BlockingIOError.
+    `shorter` is the run that this one extends, if that is not under `runs`.
     """
     config = config.floor() if config.model == FLOOR else config
     dataset = Dataset(config.data)
@@ -338,10 +348,15 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
             teacher = config.teacher_config()
             if teacher and not Run.of(teacher, dataset).trained.exists():
                 train(teacher, wait, quiet)
+            before = config.shorter()
+            if before and not run.last.exists():
+                carry_over(shorter or train(before, wait, quiet), run)
             if not quiet:
                 say(f"Training {run.folder}{' on demo data' if dataset.demo else ''}")
             set_precision(config.precision)
             Trainer(config, dataset).fit(quiet)
+        if config.tensorboard and not run.board.exists():
+            Board(run, read_json(run.trained)["log"]).close()
         set_precision("float32")
         if not run.samples.exists():
             learner = replace(Learner.load(run, config.device), config=config)
@@ -353,17 +368,26 @@ def train(config: Config, wait: bool = True, quiet: bool = False) -> Run:
 def main() -> None:
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, epilog=describe_keys(), formatter_class=formatter)
-    parser.add_argument("--config", required=True, help="a YAML file, or the name of a bundled one")
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--config", help="a YAML file, or the name of a bundled one")
+    what.add_argument("--extend", type=Run, metavar="RUN", help="train a finished run on, to the total in epochs=")
     parser.add_argument("--demo", action="store_true", help="use the config's small settings, on generated data")
     parser.add_argument("--fresh", action="store_true", help="set aside what the run and its teacher have made")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     args = parser.parse_intermixed_args()
     overrides = parse_overrides(args.overrides)
-    config = load_config(args.config, overrides, args.demo)
+    if args.extend and args.fresh:
+        parser.error("--fresh would train the shorter run again, so it does not go with --extend")
+    config = extended(args.extend, overrides) if args.extend else load_config(args.config, overrides, args.demo)
     dataset = experiment.open_data(config, args.demo)
     experiment.check(config.floor() if config.model == FLOOR else config, dataset)
-    for notice in experiment.idle_notices([(config, dataset)], dict.fromkeys([*own_keys(args.config), *overrides])):
+    if args.extend and read_json(args.extend.folder / "identity.json") != identity(config.shorter() or config, dataset):
+        raise UserError(f"{args.extend.folder} was trained on other data or files than are at those paths now.")
+    given = [*(own_keys(args.config) if args.config else ()), *overrides]
+    for notice in experiment.idle_notices([(config, dataset)], given):
         say(notice)
+    if config.extends and config.lr_schedule in ("linear", "cosine"):
+        say(f"The learning rate had fallen to 0. It goes back up to that of a {config.epochs}-epoch run at this step.")
     if args.fresh:
         reuse.start_afresh([(config, dataset)])
     reuse.say_if_stale([(config, dataset)])
@@ -372,10 +396,10 @@ def main() -> None:
     elif not dataset.existing(["val"]):
         say(f"{config.data} has no validation split, so the checkpoint is chosen on the training items.")
     try:
-        run = train(config, wait=False)
+        run = train(config, wait=False, shorter=args.extend)
     except BlockingIOError:
         say("Another process is at work on this run or its teacher. Waiting for it.")
-        run = train(config)
+        run = train(config, shorter=args.extend)
     splits = dataset.existing(config.splits)
     if splits:
         with Scorer() as scorer:

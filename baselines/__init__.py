@@ -10,6 +10,7 @@ from baselines.language_model import PrefixLanguageModel
 from baselines.mart import MART, MARTLayer
 from baselines.nearest import Nearest
 from baselines.parts import Cache
+from baselines.simple import SimpleCaptioner
 from baselines.speech import SpeechVLTinT
 from baselines.transformer_xl import TransformerXL, TransformerXLRG, XLLayer
 from baselines.vanilla import Residual, VanillaLayer, VanillaTransformer
@@ -24,6 +25,7 @@ __all__ = [
     "Nearest",
     "PrefixLanguageModel",
     "Residual",
+    "SimpleCaptioner",
     "SpeechVLTinT",
     "TransformerXL",
     "TransformerXLRG",

@@ -129,7 +129,18 @@ class PrefixLanguageModel(Captioner):
         self.prefix_scale = float(self.embedding.weight.detach().std())
         self.prefix_length = prefix_length
         self.label_smoothing = label_smoothing
+        self.tokeniser = tokeniser
+        self.pieces = used
         self.train()
+
+    def piece_tables(self, before: dict[str, Any]) -> dict[str, Tensor]:
+        """For `start_from`: the tensors with a row for each piece, and each row's place in an earlier model, or -1."""
+        spelt = self.tokeniser([f" {word}" for word in before["tokens"][1:-1]], add_special_tokens=False)["input_ids"]
+        places = {piece: i for i, piece in enumerate(sorted({piece for word in spelt for piece in word}), 1)}
+        rows = torch.tensor([END, *(places.get(piece, -1) for piece in self.pieces), len(places) + 1])
+        tables = (self.embedding.weight, self.output.weight, self.output.bias)
+        named = self.named_parameters(remove_duplicate=False)
+        return {name: rows for name, tensor in named if any(tensor is table for table in tables)}
 
     def encode(self, scenes: Scenes) -> Tensor:
         """(scenes, prefix_length x width), at the scale of the pieces' vectors."""

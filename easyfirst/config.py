@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 
 from easyfirst.errors import UserError, unknown
 from easyfirst.files import read_yaml
+from easyfirst.model_args import PREFIX, argument_keys
 
 _PACKAGE = Path(__file__).resolve().parent
 SCRIPTS = _PACKAGE / "flat" if (_PACKAGE / "flat").is_dir() else _PACKAGE.parent  # in a wheel, or in a checkout
@@ -45,6 +47,7 @@ class Config:
     cpu_products: str = added_key("auto", "The library for a CPU's float32 products.", "auto", "default", "onednn")
     splits: tuple[str, ...] = key(("val", "test"), "The splits to decode and score after training.", "val", "test")
     checkpoint_seconds: float = key(120.0, "Time between saves of the last checkpoint.")
+    tensorboard: bool = added_key(False, "Also write the log for TensorBoard, in the run's folder.")
 
     # Data
     seed: int = key(0, "Seeds the weights, draws, noise and dropout.", below=2**32)
@@ -63,8 +66,13 @@ class Config:
     model: str = key(
         "lstm",
         "Images: `lstm`, `every_step`, `language_model`. Poses: `gru`, `text`. "
-        "Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any data: `nearest`, the floor.",
+        "Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any data: `nearest`, the floor. "
+        "Your own: `package.module:Class`.",
     )
+    model_args: tuple[tuple[str, str], ...] = added_key(  # each name, with its value as JSON
+        (), "Your own model's arguments: a mapping, or one at a time as `model_args.NAME`."
+    )
+    start_from: str = added_key("", "A run, or its checkpoint, whose weights and words this run starts with.")
     width: int = key(512, "Hidden width.", low=2, below=8193)
     layers: int = key(2, "Layers, in the pose and video models.", low=1, below=129)
     dropout: float = key(0.5, "The rate when there is no dropout ramp.", below=1)
@@ -96,6 +104,7 @@ class Config:
     epochs: int = key(
         30, "An epoch is the steps that one plain pass over the training items takes.", low=1, below=1_000_001
     )
+    extends: tuple[str, ...] = added_key((), "Go on from the end of the same run with this many `epochs`.")
     batch_size: int = key(10, "Items in a batch.", low=1)
     captions_per_item: int = key(5, "Images and poses: captions drawn for each item.", low=1, below=1001)
     lr: float = key(5e-4, "AdamW's learning rate.")
@@ -162,7 +171,13 @@ class Config:
     opposites: tuple[str, ...] = key((), "Word pairs such as `left/right`, whose output vectors' cosine is measured.")
 
     def __post_init__(self) -> None:
+        if not all(epochs.isdecimal() and int(epochs) for epochs in self.extends):
+            raise UserError(f"extends takes the shorter run's number of epochs, not {','.join(self.extends)!r}.")
+        lengths = [*map(int, self.extends), self.epochs]
         problems = {
+            f"an extended run needs more epochs than it had: {' then '.join(map(str, lengths))} does not rise": (
+                lengths != sorted(set(lengths))
+            ),
             "selection=soft weights by a teacher's probability: it needs difficulty=loss, without reverse or pacing": (
                 self.selection == "soft" and (self.difficulty != "loss" or self.reverse or self.pacing != "two_stage")
             ),
@@ -174,7 +189,7 @@ class Config:
                 (self.held_out and not self.held_out_after)
                 or (self.difficulty == "loss" and self.teacher == "held" and not 0 < self.subset <= self.held_out_after)
             ),
-            "stage1_epochs must be below epochs": self.stage1_epochs >= self.epochs,
+            "stage1_epochs must be below epochs": self.stage1_epochs >= self.first_epochs,
             "width must be even": self.width % 2,
             "each of opposites must be two words and a slash, as in left/right": (
                 any(pair.count("/") != 1 for pair in self.opposites)
@@ -184,27 +199,44 @@ class Config:
         if problem:
             raise UserError(f"{problem}.")
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Config:
+        """From `checked` values, among which each of the model's own arguments is a key."""
+        own = {name: value for name, value in values.items() if name.startswith(PREFIX)}
+        arguments = tuple(sorted((name.removeprefix(PREFIX), json.dumps(own[name], sort_keys=True)) for name in own))
+        return cls(**{name: value for name, value in values.items() if name not in own}, model_args=arguments)
+
+    @property
+    def first_epochs(self) -> int:
+        """The length before any extension. The curriculum's schedule stays that of this length."""
+        return int(self.extends[0]) if self.extends else self.epochs
+
+    def shorter(self) -> Config | None:
+        """The run that this one extends."""
+        if not self.extends:
+            return None
+        return replace(self, epochs=int(self.extends[-1]), extends=self.extends[:-1], out="", splits=())
+
     @property
     def stage1(self) -> float:
         """Stage 1's length in epochs."""
-        return self.stage1_epochs or min(5, self.epochs / 6)
+        return self.stage1_epochs or min(5, self.first_epochs / 6)
 
     @property
     def peak(self) -> float:
         """The epoch at which the ramps peak."""
-        return self.ramp_epochs or min(25, self.epochs / 2)
+        return self.ramp_epochs or min(25, self.first_epochs / 2)
 
     def steps_per_epoch(self, items: int) -> int:
         return math.ceil(items / self.batch_size)
 
     def plain(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        values = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        return values | {"model_args": {name: json.loads(value) for name, value in self.model_args}}
 
     def vanilla(self) -> Config:
         """The same run without any curriculum."""
-        names = list(KEYS)
-        curriculum = names[names.index("difficulty") : names.index("ramp_epochs")]  # its two sections above
-        return replace(self, **{name: getattr(Config, name) for name in curriculum})
+        return replace(self, **{name: getattr(Config, name) for name in CURRICULUM_KEYS})
 
     def floor(self) -> Config:
         """The run of `nearest` on the same items. It takes no key of a model or its training."""
@@ -238,7 +270,7 @@ class Config:
         """The run that must finish before this one can start."""
         if self.model == FLOOR:
             return None
-        vanilla = replace(self.vanilla(), out="", splits=())
+        vanilla = replace(self.vanilla(), out="", splits=(), epochs=self.first_epochs, extends=())
         if self.difficulty == "loss" and self.teacher != "self":
             return replace(vanilla, subset=0, held_out=self.teacher == "held")
         by_model = self.difficulty == "concreteness" and self.neighbour_vectors == "model"
@@ -247,6 +279,7 @@ class Config:
 
 KEYS = {entry.name: entry for entry in fields(Config)}
 PLACES = list(KEYS)[: list(KEYS).index("seed")]  # where and how a run happens
+CURRICULUM_KEYS = list(KEYS)[list(KEYS).index("difficulty") : list(KEYS).index("ramp_epochs")]
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -301,12 +334,15 @@ def _choice(name: str, text: str) -> str:
 
 def checked(values: Mapping[str, Any], where: object) -> dict[str, Any]:
     """Values of the right types, under known keys."""
-    result = {}
+    result: dict[str, Any] = {}
     try:
         if not isinstance(values, Mapping):
             raise UserError("expected `key: value` pairs.")
         for given, value in values.items():
             name = str(given).strip().lower().replace("-", "_")
+            if name.partition(".")[0] == "model_args":
+                result |= argument_keys(str(given).strip().partition(".")[2], value)
+                continue
             if name not in KEYS:
                 raise unknown("config key", given, KEYS)
             if name in result:
@@ -352,7 +388,7 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, de
     values, small = _layers(locate(name))
     if demo and "data" not in small:
         raise UserError(f"{name} has no demo settings. Give it a bundled config as its `base`.")
-    return Config(**values | (small if demo else {}) | checked(overrides or {}, name))
+    return Config.of(values | (small if demo else {}) | checked(overrides or {}, name))
 
 
 def own_keys(name: str | Path) -> list[str]:

@@ -6,7 +6,7 @@ alone (models.py, curricula.py, concreteness.py) to the plumbing in easyfirst/.
 
 from easyfirst.data.opening import open_data
 from easyfirst.devices import choose_device
-from experiment.catalogue import MODELS, check
+from experiment.catalogue import MODELS, check, entry
 from experiment.curriculum import build_curriculum, noise_unit
 from experiment.difficulties import DIFFICULTIES, word_scores
 from experiment.idle import effective, idle_notices
@@ -21,6 +21,7 @@ __all__ = [
     "check",
     "choose_device",
     "effective",
+    "entry",
     "idle_notices",
     "noise_unit",
     "open_data",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from torch import nn
 
 import baselines
 import models
@@ -11,6 +13,7 @@ from easyfirst.config import Config, checked
 from easyfirst.data.dataset import Dataset
 from easyfirst.devices import choose_device
 from easyfirst.errors import UserError, need, unknown
+from experiment.own_models import is_own, own_arguments, own_model
 
 
 class Entry(NamedTuple):
@@ -34,21 +37,47 @@ MODELS = {
 }
 
 
+def entry(name: str) -> Entry:
+    """A model that the user has named: one of ours, or their own."""
+    if is_own(name):
+        return Entry(own_model(name), getattr(own_model(name), "reads", "any"))
+    if name not in MODELS:
+        raise UserError(f"{unknown('value for model', name, MODELS)} Name your own as package.module:Class.")
+    return MODELS[name]
+
+
 def argument_names(kind: type) -> list[str]:
     """Those of a model's constructor, and those of its parent's if it passes **options on."""
     parameters = inspect.signature(kind).parameters.values()
     names = [parameter.name for parameter in parameters]
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters) and kind is not models.Captioner:
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters) and kind is not nn.Module:
         names += argument_names(kind.__bases__[0])
     return names
 
 
+def arguments(config: Config, dataset: Dataset, tokens: list[str], caption_tokens: int) -> dict[str, Any]:
+    """What the model is made from. `tokens` is the vocabulary, of which the first `caption_tokens` can be written."""
+    known: dict[str, Any] = config.plain() | {
+        "tokens": tokens,
+        "vocab_size": len(tokens),
+        "caption_vocab_size": caption_tokens,
+        "plain": not config.speedups,
+        "poses": dataset.kind == "pose",
+        "speech_only": dataset.speech_only,
+        "feature_width": dataset.width("features"),
+        "people_width": dataset.width("people"),
+        "sentence_width": dataset.width("sentence_vectors"),
+        "scene_words": config.scene_words and "scene_words" in dataset.arrays,
+    }
+    filled = {name: known[name] for name in argument_names(entry(config.model).captioner) if name in known}
+    return own_arguments(config.model, filled, known["model_args"]) if is_own(config.model) else filled
+
+
 def check(config: Config, dataset: Dataset) -> None:
     """Refuse, before any work, a config that cannot run on this dataset."""
-    if config.model not in MODELS:
-        raise unknown("value for model", config.model, MODELS)
+    captioner, kind = entry(config.model)
+    arguments(config, dataset, [], 0)
     checked({name: getattr(config, name) for name in ("difficulty", "selection", "pacing")}, "the config")
-    _, kind = MODELS[config.model]
     if kind not in (dataset.kind, "any"):
         fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads in (dataset.kind, "any"))
         raise UserError(
@@ -58,7 +87,7 @@ def check(config: Config, dataset: Dataset) -> None:
         raise UserError(
             f"{dataset.folder} has no speech. Prepare it with --speech or `subtitles`, or use model=vltint."
         )
-    if kind == "video" and config.width % config.heads:
+    if kind == "video" and not is_own(config.model) and config.width % config.heads:
         raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
     if kind == "video" and (config.retrieval or config.opposites or config.recall):
         raise UserError("retrieval, recall and opposites are measured for images and poses only.")
@@ -66,6 +95,12 @@ def check(config: Config, dataset: Dataset) -> None:
         raise UserError("scene_use and difficulty=dependence swap scenes, which works for images and poses only.")
     if config.model == "language_model" and (config.retrieval or config.opposites):
         raise UserError("retrieval and opposites need a model over whole words, which model=language_model is not.")
+    if config.retrieval and is_own(config.model) and not hasattr(captioner, "score_pairs"):
+        raise UserError(
+            f"retrieval needs a RecurrentCaptioner, which model={config.model} is not. Set retrieval=false."
+        )
+    if config.tensorboard:
+        need("tensorboard", "tensorboard")
     if kind in ("image", "pose") and config.word_vectors:
         raise UserError("word_vectors is for the video models only.")
     items = len(dataset.training_items(config))

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from easyfirst.config import FLOOR, KEYS, PLACES, Config
 from easyfirst.data.dataset import Dataset
-from experiment.catalogue import MODELS, argument_names
+from experiment.catalogue import MODELS, argument_names, entry
+from experiment.own_models import is_own
 
 
 def _model_keys(name: str) -> set[str]:
     """The config keys that a model's constructor takes."""
-    arguments = argument_names(MODELS[name].captioner)
+    arguments = argument_names(entry(name).captioner)
     return {"speedups" if argument == "plain" else argument for argument in arguments} & KEYS.keys()
 
 
@@ -57,20 +58,22 @@ def _conditions(config: Config, dataset: Dataset) -> dict[str, tuple[str, bool]]
         "captions_per_item": ("items with alternative captions", not video or dataset.clips),
         "video_slots": ("videos", video),
         "beam": ("images or poses, as videos are decoded greedily", not video),
-        "speech_words speech_min_count": ("a model that reads speech", MODELS[config.model].captioner.reads_speech),
+        "speech_words speech_min_count": ("a model that reads speech", entry(config.model).captioner.reads_speech),
         "vl_weight": ("data with sentence vectors", "sentence_vectors" in dataset.arrays),
         "scene_words share_word_dropout": ("data with scene words", "scene_words" in dataset.arrays),
+        "model_args": ("a model of your own", is_own(config.model)),
         "usual_words": ("length_pull", config.length_pull > 0),
     }
 
 
 def idle_keys(config: Config, dataset: Dataset) -> dict[str, str]:
     """The keys that are not at their default and yet change nothing, each with the reason."""
-    if config.model == FLOOR or config.model not in MODELS:
+    if config.model == FLOOR or not (config.model in MODELS or is_own(config.model)):
         return {}
     also_outside_models = {"nearest_items", "video_slots", "speech_words", "max_length", *PLACES}
     of_other_models = set().union(*map(_model_keys, MODELS)) - _model_keys(config.model) - also_outside_models
     reasons = dict.fromkeys(of_other_models, f"model={config.model} has no such setting")
+    reasons |= {name: f"model_args sets {name}" for name, _ in config.model_args if is_own(config.model)}
     for names, (needed, present) in _conditions(config, dataset).items():
         for name in () if present else names.split():
             reasons.setdefault(name, f"it needs {needed}")
@@ -85,5 +88,6 @@ def effective(config: Config, dataset: Dataset) -> Config:
 def idle_notices(configs: Iterable[tuple[Config, Dataset]], given: Iterable[str]) -> list[str]:
     """A line for each of the given keys that is idle in all of these runs."""
     idle = [idle_keys(config, dataset) for config, dataset in configs if config.model != FLOOR]
-    names = [name for name in given if idle and all(name in reasons for reasons in idle)]
+    keys = dict.fromkeys(name.partition(".")[0] for name in given)
+    names = [name for name in keys if idle and all(name in reasons for reasons in idle)]
     return [f"{name} has no effect here: {idle[0][name]}." for name in names]

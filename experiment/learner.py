@@ -20,7 +20,9 @@ from easyfirst.devices import choose_device
 from easyfirst.errors import UserError, say
 from easyfirst.files import Array
 from easyfirst.runs import Run, load_checkpoint
-from experiment.catalogue import MODELS, argument_names
+from experiment import catalogue
+from experiment.fine_tuning import Start
+from experiment.own_models import is_own, was_named
 
 
 @dataclass
@@ -37,26 +39,16 @@ class Learner:
     @classmethod
     def create(cls, config: Config, dataset: Dataset) -> Learner:
         items = dataset.training_items(config)
-        kind, _ = MODELS[config.model]
-        tokens = kind.vocabulary(dataset.frequent_words(items, config.min_count))
+        kind = catalogue.entry(config.model).captioner
+        start = Start.read(config) if config.start_from else None
+        words = dataset.frequent_words(items, config.min_count)
+        tokens = kind.vocabulary(list(dict.fromkeys([*start.words, *words])) if start else words)
         spoken = []
         if kind.reads_speech and "speech" in dataset.arrays:
             spoken = dataset.frequent_words(items, config.speech_min_count, "speech")
         vocabulary = Vocabulary(list(dict.fromkeys([*tokens, *spoken])))
-        known = config.plain() | {
-            "tokens": vocabulary.tokens,
-            "vocab_size": len(vocabulary),
-            "caption_vocab_size": len(tokens),
-            "plain": not config.speedups,
-            "poses": dataset.kind == "pose",
-            "speech_only": dataset.speech_only,
-            "feature_width": dataset.width("features"),
-            "people_width": dataset.width("people"),
-            "sentence_width": dataset.width("sentence_vectors"),
-            "scene_words": config.scene_words and "scene_words" in dataset.arrays,
-        }
-        arguments = {name: known[name] for name in argument_names(kind) if name in known}
-        if arguments.get("vl_weight") and not arguments["sentence_width"]:
+        arguments = catalogue.arguments(config, dataset, vocabulary.tokens, len(tokens))
+        if arguments.get("vl_weight") and not dataset.width("sentence_vectors"):
             say(f"The VL loss is off: {dataset.folder} has no sentence vectors.")
         torch.manual_seed(config.seed)
         model = kind(**arguments)
@@ -66,15 +58,25 @@ class Learner:
         if config.standardise:
             mean, deviation, _ = dataset.moments(items)
             scaling = torch.from_numpy(mean), deviation
+        if start:
+            start.copy_into(model, arguments, vocabulary, dataset)
+            scaling = start.scaling if start.reads_like(dataset) else scaling
         return cls(config, model.to(choose_device(config.device)), arguments, vocabulary, scaling, dataset.description)
 
     @classmethod
     def load(cls, run: Run, device: str) -> Learner:
         saved = load_checkpoint(run.best)
-        config = replace(Config(**checked(saved["config"], run.best)), device=device)
-        kind, _ = MODELS[config.model]
-        model = kind(**saved["arguments"])
-        model.load_state_dict(saved["weights"])
+        config = replace(Config.of(checked(saved["config"], run.best)), device=device)
+        if is_own(config.model) and not was_named(config.model):
+            raise UserError(
+                f"{run.folder} was trained with {config.model!r}, whose code is not easyfirst's. If you trust "
+                "that code, give its name with --model, or from Python with model=."
+            )
+        try:
+            model = catalogue.entry(config.model).captioner(**saved["arguments"])
+            model.load_state_dict(saved["weights"])
+        except (TypeError, RuntimeError) as error:
+            raise UserError(f"{run.best} does not fit {config.model}'s present code: {error}") from None
         model.to(choose_device(device)).eval()
         return cls(config, model, saved["arguments"], Vocabulary(saved["vocabulary"]), saved["scaling"], saved["data"])
 

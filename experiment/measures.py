@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -21,10 +22,9 @@ from models import RecurrentCaptioner
 
 def ranker(learner: Learner, features: Features) -> Callable[[str, Scores], None]:
     """Choose lambda on validation. The result ranks all of a split's scenes for each item's first caption."""
-    model = learner.model
+    model = cast(RecurrentCaptioner, learner.model)  # perhaps from a copy of models.py
     config = learner.config
     dataset = features.dataset
-    assert isinstance(model, RecurrentCaptioner)
     training = learner.vectors(learner.examples(features, dataset.training_items(config))).cpu().numpy()
     mixture = retrieval.Mixture.fit(training, config.mixture_components, config.seed)
 
@@ -51,7 +51,10 @@ def ranker(learner: Learner, features: Features) -> Callable[[str, Scores], None
 def opposites(learner: Learner, scores: Scores) -> None:
     """The cosine between each pair's rows of the output layer, and the mean over the pairs."""
     index = learner.vocabulary.index
-    vectors = learner.model.get_parameter("output.weight").detach()
+    vectors = learner.model.state_dict().get("output.weight")
+    if vectors is None:
+        scores.fail([*learner.config.opposites, "opposites"], "the model has no layer named `output`", retry=False)
+        return
     cosines = {}
     for pair in learner.config.opposites:
         absent = [word for word in pair.split("/") if word not in index]

@@ -42,7 +42,7 @@ def test_size_chooses_the_method(monkeypatch):
     monkeypatch.setattr("concreteness.annoy_neighbours", lambda x, k: calls.append(k) or exact_neighbours(x, k))
     concreteness(x, words, 1)
     monkeypatch.setattr("concreteness.EXACT_UP_TO", 3)
-    concreteness(x, words, 2), concreteness(x, words, 3, method="exact")
+    concreteness(x, words, 2), concreteness(x, words, 1, method="exact")
     assert calls == [2]
 
 

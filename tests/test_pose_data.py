@@ -102,7 +102,7 @@ def test_yoga_cuts_lemmatises_and_splits_by_video(tmp_path, prepare):
     assert clips["a#0"]["captions"] == ["lift your left legs"]
     assert dataset.rows("features", 0)[[0, -1], 0] == pytest.approx([0.10, 0.29]) and dataset.width("features") == 51
     assert sorted(dataset.arrays["split"].reshape(4, 2).tolist()) == [[0, 0], [0, 0], [1, 1], [2, 2]]
-    assert list(counted(dataset).values()) == [8, 4]  # lines without a body part; clips past the end
+    assert list(counted(dataset).values()) == [8, 8, 4]  # no body part; depths like confidences; past the end
     with pytest.raises(UserError, match="--fps"):
         prepare("yoga", tmp_path)
 

@@ -72,6 +72,7 @@ def test_subtitles_read_back_and_two_events_share_out_their_words(cues, srt, win
 @quick
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=5), st.sampled_from(",;|"), st.booleans())
 def test_a_table_reads_back_under_any_separator(rows, separator, titled):
+    assume(not any(separator in cell.partition("\n")[2] for row in rows for cell in row))  # like two stray quotes
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([["My captions"], []][: 2 * titled] + [["File", "Caption"], *rows])
     found = read_table(written("table.csv", text.getvalue()), ["file"], ["caption"])

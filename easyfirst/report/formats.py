@@ -210,7 +210,7 @@ def _floor_columns(found: Clearance | None) -> dict[str, object]:
     }
 
 
-def _line_columns(table: Table, line: Line) -> dict[str, object]:
+def line_columns(table: Table, line: Line) -> dict[str, object]:
     columns: dict[str, object] = {"row": line.row}
     if any(other.size for other in table.lines):
         columns["items"] = line.size
@@ -238,21 +238,26 @@ def table_csv(table: Table) -> str:
         shared = [table.plan["data"], " ".join(table.notes)]
         rows = [[n, _starred(words), *shared] for n, words in enumerate(low_loss_words(table), 1)]
         return _csv([["no", "sentence", "data", "note"], *rows])
-    lines = [_line_columns(table, line) for line in table.lines]
+    lines = [line_columns(table, line) for line in table.lines]
     return _csv([list(lines[0]), *(list(columns.values()) for columns in lines)] if lines else [])
+
+
+def claim_columns(verdict: Verdict, data: str) -> dict[str, object]:
+    claim = verdict.claim
+    columns: dict[str, object] = {"table": verdict.table, "claim": claim["claim"], "verdict": verdict.outcome}
+    columns |= {"metric": claim["metric"], "row": claim["row"], "against": claim["against"], "expect": claim["expect"]}
+    columns |= _effect_columns(verdict.comparison, "effect")
+    return columns | {
+        "n": verdict.comparison.effect.n if verdict.comparison else 0,
+        "advice": verdict.advice,
+        "data": data,
+    }
 
 
 def claims_csv(verdicts: Sequence[Verdict], data: str) -> str:
     header = ["table", "claim", "verdict", "metric", "row", "against", "expect"]
-    rows: list[Sequence[object]] = [[*header, *_effect_columns(None, "effect"), "n", "advice", "data"]]
-    for verdict in verdicts:
-        claim = verdict.claim
-        row: list[object] = [verdict.table, claim["claim"], verdict.outcome]
-        row += [claim["metric"], claim["row"], claim["against"], claim["expect"]]
-        row += _effect_columns(verdict.comparison, "effect").values()
-        row += [verdict.comparison.effect.n if verdict.comparison else 0, verdict.advice, data]
-        rows.append(row)
-    return _csv(rows)
+    header += [*_effect_columns(None, "effect"), "n", "advice", "data"]
+    return _csv([header, *(list(claim_columns(verdict, data).values()) for verdict in verdicts)])
 
 
 def terminal(table: Table) -> str:

@@ -27,7 +27,8 @@ def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[
     outcomes = ("supported", "contradicted", "negligible", "inconclusive")
     yield "<h2>Verdicts</h2><p>" + ", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes)
     yield ". The first two need p &lt; 0.05 after Holm's correction within their table, and the third an interval "
-    yield "inside the table's margin. Intervals are 95%, uncorrected, and cover both seed and test-set variation.</p>"
+    yield "inside the table's margin. Intervals are 95% and uncorrected. Unless noted, they cover both seed and "
+    yield "test-set variation.</p>"
     for n, table in enumerate(tables):
         own = [verdict for verdict in verdicts if verdict.table == table.name]
         if own:

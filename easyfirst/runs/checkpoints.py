@@ -47,3 +47,11 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     if version != FORMAT:
         raise UserError(f"{path} has format {version}, and this easyfirst reads format {FORMAT}.")
     return content
+
+
+def find_checkpoint(given: str) -> Path:
+    """A checkpoint, or a run's best one."""
+    path = Path(given) / "best.pt" if Path(given).is_dir() else Path(given)
+    if not path.is_file():
+        raise UserError(f"start_from: {path} does not exist. Give the folder of a run that has trained, or its .pt.")
+    return path

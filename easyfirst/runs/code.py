@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from easyfirst.config import SCRIPTS
 from easyfirst.data import batches
-from easyfirst.files import file_digest
+from easyfirst.files import digest, file_digest
 
 _PATTERNS = (
     "models.py",
@@ -29,11 +29,21 @@ def _digests() -> dict[str, str]:
 # A digest of each file that decides what a run learns and writes. It is taken on import, so that it
 # describes the code that this process runs, even if a file is edited meanwhile.
 CODE = _digests()
+_OWN: dict[str, str] = {}  # the same for each model of the user's that this process has imported
+
+
+def record_own(model: str, files: Iterable[Path]) -> None:
+    _OWN[model] = digest([file_digest(file) for file in sorted(files)])[:8]
+
+
+def code_of(model: str) -> dict[str, str]:
+    return CODE | ({model: _OWN[model]} if model in _OWN else {})
 
 
 def changed_files(recorded: Mapping[str, str]) -> list[str]:
     """Those of a run's files that are now different. A file that is new cannot have shaped the run."""
-    return [name for name, then in recorded.items() if CODE.get(name) != then]
+    now = CODE | {name: _OWN.get(name, then) for name, then in recorded.items() if ":" in name}
+    return [name for name, then in recorded.items() if now.get(name) != then]
 
 
 def staleness(records: Mapping[str, Mapping[str, str] | None]) -> str:

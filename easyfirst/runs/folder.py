@@ -13,7 +13,7 @@ from easyfirst.config import Config, checked
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import read_json, read_yaml, write_json, write_text
-from easyfirst.runs.code import CODE
+from easyfirst.runs.code import code_of
 from easyfirst.runs.names import identity, run_name
 
 Marked = list[tuple[str, float]]  # a sentence's words, each with a weight
@@ -40,6 +40,7 @@ class Run:
         self.statistics = self.folder / "statistics.json"
         self.code = self.folder / "code.json"
         self.samples = self.folder / "samples.json"
+        self.board = self.folder / "tensorboard"
 
     @classmethod
     def of(cls, config: Config, dataset: Dataset) -> Run:
@@ -58,7 +59,7 @@ class Run:
     def config(self) -> Config:
         if not (self.folder / "config.yaml").is_file():
             raise UserError(f"{self.folder} is not a run: it has no config.yaml. train.py prints its run's folder.")
-        return Config(**checked(read_yaml(self.folder / "config.yaml"), self.folder / "config.yaml"))
+        return Config.of(checked(read_yaml(self.folder / "config.yaml"), self.folder / "config.yaml"))
 
     def made_by(self) -> dict[str, str] | None:
         """The code that began this run, or None if that was not recorded."""
@@ -68,6 +69,7 @@ class Run:
         """Move what the run has made into a folder of its own, so that it starts again. Returns that folder."""
         made = [self.trained, self.samples, self.measures("val"), self.measures("test"), self.statistics, self.metrics]
         made += [self.predictions("val"), self.predictions("test"), self.last, self.best, self.log, self.code]
+        made += [self.board]
         if not any(file.exists() for file in made):
             return None
         places = (self.folder / f"replaced{n}" for n in itertools.count(1))
@@ -92,7 +94,7 @@ class Run:
                 raise UserError(f"{self.folder} holds files that a run would overwrite. Choose another out=.")
             write_json(file, wanted)
         if not self.last.exists() and not self.trained.exists():
-            write_json(self.code, CODE)
+            write_json(self.code, code_of(config.model))
         resolved = config.plain() | {"data": str(dataset.folder.resolve())}
         write_text(self.folder / "config.yaml", yaml.safe_dump(resolved, sort_keys=False))
         for draft in self.folder.glob(".*.tmp"):  # left by a process that was killed while writing

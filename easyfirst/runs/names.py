@@ -11,6 +11,7 @@ from easyfirst.config import FLOOR, Config
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.words import find_norms
 from easyfirst.files import digest, file_digest
+from easyfirst.runs.checkpoints import find_checkpoint
 
 
 @functools.cache
@@ -25,6 +26,7 @@ def identity(config: Config, dataset: Dataset) -> dict[str, Any]:
         del settings["subset"]
     files = {"norms": find_norms(config.norms)} if config.difficulty == "norms" else {}
     files |= {"word_vectors": Path(config.word_vectors)} if config.word_vectors else {}
+    files |= {"start_from": find_checkpoint(config.start_from)} if "start_from" in settings else {}
     return settings | {name: _content(path.resolve(), path.stat().st_mtime_ns) for name, path in files.items()}
 
 
@@ -32,5 +34,5 @@ def run_name(config: Config, dataset: Dataset) -> str:
     if config.model == FLOOR:
         return f"{FLOOR}-{digest(identity(config, dataset))[:12]}"
     curriculum = "" if config.difficulty == "none" else f"-{config.difficulty}"
-    model = re.sub(r"\W", "_", config.model)
+    model = re.sub(r"\W", "_", config.model.rpartition(":")[2])
     return f"{model}{curriculum}-seed{config.seed}-{digest(identity(config, dataset))[:12]}"

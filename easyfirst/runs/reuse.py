@@ -15,7 +15,12 @@ Wanted = Iterable[tuple[Config, Dataset]]
 
 
 def _with_teachers(wanted: Wanted) -> list[tuple[Config, Dataset]]:
-    return [(each, dataset) for config, dataset in wanted for each in (config, config.teacher_config()) if each]
+    """And with the shorter runs that they extend."""
+
+    def lineage(config: Config | None) -> list[Config]:
+        return [config, *lineage(config.shorter())] if config else []
+
+    return [(each, data) for config, data in wanted for each in lineage(config) + lineage(config.teacher_config())]
 
 
 def start_afresh(wanted: Wanted) -> None:

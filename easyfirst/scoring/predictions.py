@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from easyfirst.data.readers.predictions import Predictions, References, match
-from easyfirst.errors import say
+from easyfirst.data.readers.predictions import Predictions, References, Texts, match
+from easyfirst.data.writer import Tally
+from easyfirst.errors import UserError, say
 from easyfirst.scoring.reported import Scorer, Scores, diversity, signature
 
 
@@ -44,17 +45,33 @@ def score(
     }
 
 
-def score_files(predictions: Path, references: Sequence[Path], protocol: str | None) -> dict[str, Any]:
-    found = Predictions.read(predictions)
+def read_matched(path: Path, references: References) -> tuple[Texts, Predictions]:
+    """A file's predictions under the references' ids, and the file as it was read. What is odd is said."""
+    found = Predictions.read(path)
+    try:
+        matched = references.match(list(found.sentences))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    tally = Tally()
+    found.put_in_time_order(references, matched, tally)
+    for line in tally.lines():
+        say(f"{path}: {line.strip()}")
+    return {name: found.sentences[given] for given, name in matched.items()}, found
+
+
+def read_told(references: Sequence[Path]) -> References:
     theirs = References.read(references)
-    matched = theirs.match(list(found.sentences))
-    found.put_in_time_order(theirs, matched, theirs.tally)
     for line in theirs.tally.lines():
         say(line.strip())
-    ours = {name: found.sentences[given] for given, name in matched.items()}
+    return theirs
+
+
+def score_files(predictions: Path, references: Sequence[Path], protocol: str | None) -> dict[str, Any]:
+    theirs = read_told(references)
+    ours, found = read_matched(predictions, theirs)
     with Scorer() as scorer:
         scores, facts = score(ours, theirs.texts, [protocol or ("mart" if found.video else "coco")], scorer)
-    facts["predictions_without_reference"] = len(found.sentences) - len(matched)
+    facts["predictions_without_reference"] = len(found.sentences) - len(ours)
     return scores.values | dict.fromkeys(scores.missing) | dict(facts) | {"missing": scores.missing}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from easyfirst.study.statistics import MOST_SEEDS, Effect
 
 ONE_SEED = "one seed shows no variation: run 3 or more, which also estimates how many it takes"
+ONE_FILE = "the interval covers the test set and leaves out seeds: a verdict needs 2 or more files a system"
 
 
 def pooled(effect: Effect, peers: Sequence[Effect]) -> Effect:

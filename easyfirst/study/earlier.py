@@ -36,11 +36,12 @@ def _make_way(plan: Plan, path: Path) -> None:
 
 
 def write_plan(plan: Plan, fingerprint: str) -> None:
-    """`fingerprint` is that of the dataset for which the folder is named, as it now is."""
+    """`fingerprint` is that of the dataset for which the folder is named, as it now is, if it has one."""
     path = plan.folder / "plans" / f"{plan.stored['name']}.json"
     _make_way(plan, path)
     write_json(path, plan.stored)
-    write_json(plan.folder / _LATEST, {"fingerprint": fingerprint})
+    if fingerprint:
+        write_json(plan.folder / _LATEST, {"fingerprint": fingerprint})
 
 
 def latest_fingerprint(folder: Path) -> str | None:

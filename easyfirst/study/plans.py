@@ -63,6 +63,7 @@ class StoredPlan(TypedDict):
     problems: dict[str, str]  # why runs failed, by name
     floor: NotRequired[Floor]
     margins: NotRequired[dict[str, float]]
+    given_files: NotRequired[bool]  # its runs are a user's prediction files, of which one alone gets an interval too
 
 
 @dataclass
@@ -103,6 +104,8 @@ def _notes(spec: TableSpec, request: Request, dataset: Dataset, split: str) -> l
         notes.append("The validation split both picks the checkpoints and is reported.")
     if spec.get("own_subsets"):
         notes.append("Each seed draws its own training subset.")
+    if spec.get("grid") and split == "test":
+        notes.append("To choose among a grid's settings, use --split val, and then score the choice alone on test.")
     if changed:
         notes.append(f"Settings changed for all rows: {changed}.")
     return [note for note in notes if note]

@@ -140,6 +140,19 @@ class Effect:
         return bisect.bisect(range(most), False, self.n + 1, key=enough) if self.n > 1 and enough(most) else None
 
 
+class EffectOfOneRun(Effect):
+    """Its interval covers the choice of test items alone. Nothing is known of seeds, so it has no p and no verdict."""
+
+    @classmethod
+    def of(cls, values: Array) -> Effect:
+        return cls(float(values[0, 0]), 1, math.nan, float(values[0, 1:].var()))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        half_width = t_critical(ALPHA, math.inf) * math.sqrt(self.test_variance)
+        return self.mean - half_width, self.mean + half_width
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's adjusted p-values. NaN, for a comparison with one seed, stays NaN."""
     adjusted = [math.nan] * len(p_values)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
 from easyfirst import scoring
-from easyfirst.config import CONFIGS, FLOOR, KEYS, Config, checked, locate
+from easyfirst.config import CONFIGS, CURRICULUM_KEYS, FLOOR, KEYS, Config, checked, locate
 from easyfirst.errors import UserError, unknown
 from easyfirst.files import expecting, read_yaml
+from easyfirst.study import grids
 
 TABLES = CONFIGS / "tables"
 REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
@@ -103,6 +104,7 @@ class TableSpec(TypedDict):
     demo_sizes: NotRequired[list[int]]
     saving_at: NotRequired[int]
     floor: NotRequired[bool]
+    grid: NotRequired[bool]  # some of its rows come from lists of values
     own_subsets: NotRequired[bool]  # each seed draws its own training subset
     margins: NotRequired[dict[str, float]]  # by metric, the largest difference that is of no interest
 
@@ -167,7 +169,7 @@ def _check(spec: Spec, where: object) -> None:
     rows = spec["rows"]
     claims = spec["claims"]
     fitted = spec["kind"] == "regression"
-    _one_of("key", list(spec), [key for key in TableSpec.__annotations__ if key != "name"], where)
+    _one_of("key", list(spec), [key for key in TableSpec.__annotations__ if key not in ("name", "grid")], where)
     _one_of("key", [key for row in rows for key in row], list(RowSpec.__annotations__), where)
     _one_of("key", [key for claim in claims for key in claim], list(Claim.__annotations__), where)
     _one_of("kind", [spec["kind"]], ("scores", "regression", "words"), where)
@@ -194,8 +196,6 @@ def _check(spec: Spec, where: object) -> None:
         raise ValueError("a regression has one baseline, so its rows take no `group`")
     if max(spec["seeds"], *(row.get("seeds", 1) for row in rows)) > MOST_SEEDS or spec["first_seed"] >= 2**31:
         raise ValueError(f"the limits are {MOST_SEEDS} seeds, and a first_seed below {2**31}")
-    if len(set(names)) < len(names):
-        raise ValueError("two rows have the same name")
     if fitted and len(set(spec.get("sizes") or ())) < 2:
         raise ValueError("a regression needs two or more `sizes`")
 
@@ -206,19 +206,26 @@ def baselines(rows: Sequence[Mapping[str, Any]], baseline: str) -> dict[str, str
     return {row["name"]: firsts.get(row.get("group"), baseline) for row in rows}
 
 
-def completed(spec: Spec, name: str, where: object) -> TableSpec:
+def completed(spec: Spec, name: str, where: object, axes: grids.Axes | None = None) -> TableSpec:
+    """`axes` are further lists of values, for all rows."""
     with expecting(where, _LAYOUT):
         for key in ("metrics", "rows", "claims", "figures", "sizes", "demo_sizes"):
             if not isinstance(spec.get(key) or [], list):
                 raise TypeError(f"`{key}` must be a list")
         rows = [{"average": [{}], "paper": {}} | row | {"name": str(row["name"])} for row in spec["rows"]]
+        spec = spec | {"rows": rows, "baseline": str(spec.get("baseline", rows[0]["name"]))}
+        if len({row["name"] for row in rows}) < len(rows):
+            raise ValueError("two rows have the same name")
+        spec = grids.expanded(spec, baselines(rows, spec["baseline"]), where, axes)
+        grid = spec.pop("grid", False)
+        rows = spec["rows"]
         for row in rows:
             row["set"] = _used(row.get("use", []), where) | checked(row.get("set", {}), where)
             row["average"] = [checked(values, where) for values in row["average"]]
         compare_on = "saving" if spec.get("kind") == "regression" else spec["metrics"][0]
         spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
-        spec |= {"title": str(spec.get("title", name)), "baseline": str(spec.get("baseline", rows[0]["name"]))}
-        spec |= {"rows": rows, "set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
+        spec |= {"title": str(spec.get("title", name))}
+        spec |= {"set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
         against = baselines(rows, spec["baseline"])
         defaults = {"metric": spec["compare_on"], "expect": "higher"}
         claims = [
@@ -227,14 +234,14 @@ def completed(spec: Spec, name: str, where: object) -> TableSpec:
         ]
         spec |= {"claims": [{k: str(v) for k, v in c.items()} for c in claims], "figures": spec.get("figures") or []}
         _check(spec, where)
-    return cast(TableSpec, spec | {"name": name})
+    return cast(TableSpec, spec | {"name": name} | ({"grid": True} if grid else {}))
 
 
-def load(name: str) -> TableSpec:
+def load(name: str, axes: grids.Axes | None = None) -> TableSpec:
     path = locate(name, TABLES)
     if path.stem.lower() in _RESERVED:
         raise UserError(f"{path}: the report has a file of its own named {path.stem}. Rename the table.")
-    return completed(_read(path), path.stem, path)
+    return completed(_read(path), path.stem, path, axes)
 
 
 def _controls(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -250,8 +257,23 @@ def _controls(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return controls
 
 
-def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str]) -> TableSpec:
-    """The table that asks whether these curricula help: each beside vanilla and its controls."""
+def _varied(name: str, values: Overrides, tried: Mapping[str, Overrides], axes: grids.Axes) -> grids.Axes:
+    """Vanilla takes none of a curriculum's lists, and a control none for the keys that make it one."""
+    if name == "vanilla":
+        return {}
+    curriculum = tried.get(name) or tried[name.rpartition(", ")[0]]
+    return {key: choices for key, choices in axes.items() if values.get(key) == curriculum.get(key)}
+
+
+def comparison(
+    config_file: str, config: Config, kind: str, chosen: Sequence[str], axes: grids.Axes | None = None
+) -> TableSpec:
+    """The table that asks whether these curricula help: each beside vanilla and its controls.
+
+    A list for a curriculum's key repeats the curricula. Any other list repeats vanilla too, which is then tuned alike.
+    """
+    varied = {name: values for name, values in (axes or {}).items() if name in (*CURRICULUM_KEYS, "ramp_epochs")}
+    shared = {name: values for name, values in (axes or {}).items() if name not in varied}
     if config.model == FLOOR:
         raise UserError(f"model={FLOOR} trains nothing, so no curriculum can change it. Every comparison shows it.")
     choice = ("difficulty", "level", "selection", "reverse", "pacing", "noise", "dropout_ramp")
@@ -277,9 +299,9 @@ def comparison(config_file: str, config: Config, kind: str, chosen: Sequence[str
         "title": f"Does a curriculum help {Path(config_file).stem}?",
         "config": config_file,
         "metrics": metrics[kind],
-        "rows": [{"name": name, "set": values} for name, values in rows.items()],
+        "rows": [{"name": name, "set": values | _varied(name, values, tried, varied)} for name, values in rows.items()],
         "figures": ["effects", "curves"],
         "floor": True,
         "claims": [{"claim": f"{name} beats vanilla", "row": name} for name in rows if name != "vanilla"],
     }
-    return completed(spec, f"compare_{Path(config_file).stem}", "--compare")
+    return completed(spec, f"compare_{Path(config_file).stem}", "--compare", shared)

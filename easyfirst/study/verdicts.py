@@ -16,7 +16,7 @@ from easyfirst.runs.folder import Samples
 from easyfirst.study import advice
 from easyfirst.study.earlier import latest_fingerprint
 from easyfirst.study.plans import PlanLine, StoredPlan
-from easyfirst.study.statistics import Effect, default_margin, holm, replicates, verdict
+from easyfirst.study.statistics import Effect, EffectOfOneRun, default_margin, holm, replicates, verdict
 from easyfirst.study.stored import RunRecord, read_stored
 from easyfirst.study.table_specs import REGRESSION, Claim
 
@@ -212,7 +212,7 @@ class Table:
         if absent:
             self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
         self.signatures = sorted({scores["signature"] for scores in scored})
-        fingerprints = {record["settings"].get("data") for record in self.records.values() if record}
+        fingerprints = {record["settings"].get("data") for record in self.records.values() if record} - {None}
         self.outdated = bool(fingerprints) and latest_fingerprint(folder) not in (None, *fingerprints)
         if self.outdated:
             self.notes.insert(0, f"{_OTHER_DATA}.")
@@ -274,7 +274,8 @@ class Table:
         ours = [line for line in self.row(row) if size in (None, line.size) and line.size in theirs]
         cells = [cell for line in ours for cell in (line.cells[metric], theirs[line.size])]
         seeds, values = _paired(cells) if cells else ([], [])
-        return Effect.of(np.mean(values[::2], 0) - np.mean(values[1::2], 0)) if seeds else None
+        kind = EffectOfOneRun if self.plan.get("given_files") and all(cell.n == 1 for cell in cells) else Effect
+        return kind.of(np.mean(values[::2], 0) - np.mean(values[1::2], 0)) if seeds else None
 
     def _compare(self) -> None:
         """The rows' differences from the baseline and the claims are one family for Holm's correction.
@@ -301,11 +302,13 @@ class Table:
             )
             reason = next(filter(None, reasons), f"the rows were {_OTHER_ITEMS}")
             if self._alike(claim["row"], claim["against"]):
-                reason = "the two rows train alike, so there is nothing to compare"
+                alike = "have the same predictions" if self.plan.get("given_files") else "train alike"
+                reason = f"the two rows {alike}, so there is nothing to compare"
             return Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}")
         sign = 1 if claim["expect"] == "higher" else -1
         outcome = verdict(comparison.effect, comparison.p_holm, sign, self.margin(claim["metric"]))
-        return Verdict(self.name, claim, outcome, comparison, advice.ONE_SEED if comparison.effect.n < 2 else "")
+        alone = advice.ONE_FILE if self.plan.get("given_files") else advice.ONE_SEED
+        return Verdict(self.name, claim, outcome, comparison, alone if comparison.effect.n < 2 else "")
 
     def verdicts(self) -> list[Verdict]:
         verdicts = [self._verdict(claim) for claim in self.plan["claims"]]
@@ -323,6 +326,13 @@ class Table:
             peers = [peer for other, peer in unsettled if kind(other.claim) == kind(found.claim)]
             typical = advice.pooled(effect, peers)
             found.advice = advice.seed_advice(typical, len(self.comparisons), self.margin(found.claim["metric"]))
+        for found in verdicts if self.plan.get("given_files") else ():
+            counts = {
+                row: self.row(row)[0].cells[found.claim["metric"]].n
+                for row in (found.claim["row"], found.claim["against"])
+            }
+            if min(counts.values()) == 1 < max(counts.values()):
+                found.advice = f"about the one file of {min(counts, key=counts.__getitem__)}, whose seeds are left out"
         for found in verdicts if self.outdated else ():
             found.advice = "; ".join(filter(None, [_OTHER_DATA, found.advice]))
         return verdicts
