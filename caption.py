@@ -29,6 +29,7 @@ from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, subtitl
 from easyfirst.data.readers.subtitles import read_subtitles, seconds
 from easyfirst.data.readers.video_features import as_rows, row_spans
 from easyfirst.data.writer import Item, Loader, Source, write_dataset
+from easyfirst.devices import cuda_precision
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.files import read_array, write_text
 from easyfirst.runs import Run
@@ -201,7 +202,7 @@ class Trained:
         if not (window >= 0.1 and (fps is None or fps > 0) and all(0 <= start < end for start, end in segments or ())):
             raise UserError("window must be at least 0.1, fps positive, and each segment's start before its end.")
         options = argparse.Namespace(segments=segments, window=window, fps=fps, skip_bad=False)
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, cuda_precision("float32"):
             files = [_as_file(given, Path(folder) / f"input{n}") for n, given in enumerate(inputs)]
             found: dict[str, list[dict[str, Any]]] = {str(file): [] for file in files}
             for row in describe(self.learner, gather(files, kind), options) if files else ():
@@ -235,7 +236,8 @@ def load(run: str | Path, device: str = "auto", model: str | None = None) -> Tra
     """easyfirst.load. A run of your own model needs its name as `model`, which allows that code to run."""
     if model:
         entry(model)
-    return Trained(Learner.load(Run(run), device))
+    with cuda_precision("float32"):  # which gives the caller's own settings back
+        return Trained(Learner.load(Run(run), device))
 
 
 def _clock(time: float) -> str:
@@ -296,7 +298,8 @@ def main() -> None:
         raise UserError(f"{args.out} is one of the files to caption, or their subtitles. Choose another --out.")
     if learner.data["source"] == "demo":
         say("This run was trained on demo data.")
-    text = formatted(describe(learner, files, args), form)
+    with cuda_precision("float32"):
+        text = formatted(describe(learner, files, args), form)
     if args.out:
         write_text(args.out, text)
     else:

@@ -37,6 +37,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -65,6 +66,19 @@ class Scenes(TypedDict):
 def send(tensor: Tensor, like: Tensor) -> Tensor:
     """Move bookkeeping from the CPU to the device of `like`, without waiting."""
     return tensor.to(like.device, non_blocking=True)
+
+
+def send_all(like: Tensor, *indices: Tensor, layouts: Sequence[Layout] = ()) -> list[Tensor]:
+    """`send` for several integer or boolean tensors, and for some layouts' own, as one upload."""
+    if like.is_cpu or not (indices or layouts):
+        return list(indices)
+    places = [(layout, name) for layout in dict.fromkeys(layouts) for name in layout.on_device]
+    parts = [*indices, *(getattr(layout, name) for layout, name in places)]
+    flat = send(torch.cat([part.flatten().long() for part in parts]), like).split([part.numel() for part in parts])
+    sent = [new.view(old.shape).to(old.dtype) for new, old in zip(flat, parts, strict=True)]
+    for (layout, name), tensor in zip(places, sent[len(indices) :], strict=True):
+        setattr(layout, name, tensor)
+    return sent[: len(indices)]
 
 
 def take(x: Tensor, index: Tensor) -> Tensor:
@@ -96,6 +110,12 @@ def spread(values: Tensor, mask: Tensor) -> Tensor:
 def full_precision(x: Tensor) -> Tensor:
     """bf16 as float32. float64 stays, so that gradients can be checked by finite differences."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def no_half_precision(like: Tensor) -> AbstractContextManager[object]:
+    """Under any autocast, cuDNN runs a GRU in float16, whose small gradients vanish without loss scaling."""
+    autocast = not like.is_cpu and torch.amp.is_autocast_available(like.device.type)
+    return torch.autocast(like.device.type, enabled=False) if autocast else nullcontext()
 
 
 def reach(keep: Tensor) -> Tensor:
@@ -295,7 +315,7 @@ class RecurrentCaptioner(Captioner):
         """A caption for each of `encode`'s vectors."""
         states = self.start(vectors)
         step = self._stepper(len(states) * beam * max_length // 2)
-        block = max(1, (8192 if states.is_cuda else 1024) // beam)
+        block = max(1, (1024 if states.is_cpu else 8192) // beam)
         found = [beam_search(step, state, beam, max_length, self.says_unknown) for state in states.split(block)]
         return [caption for captions in found for caption in captions]
 
@@ -357,33 +377,35 @@ class LSTMCaptioner(RecurrentCaptioner):
         embedding, input_map, recurrent_map = layers if self.plain else map(in_loop, layers)
 
         def word_gates(words: Tensor) -> Tensor:
-            return input_map(embedding(send(words, self.embedding.weight)))
+            return input_map(embedding(words))
 
         steps = TimeSteps(tokens, keep, self.plain)
-        all_gates = once_each(word_gates, steps.inputs, self.plain)  # W x_t for all steps
+        if self.training and self.sampling_chance:
+            steps.choose_own_words(self.sampling_chance)
+        send_all(self.embedding.weight, layouts=[steps])
+        all_gates = word_gates(steps.inputs) if self.plain else steps.by_word(word_gates)  # W x_t for all steps
 
         images = take(self.encode(scenes), steps.order)  # (sentences, width)
         zeros = torch.zeros_like(images[:1], dtype=self.embedding.weight.dtype)  # the state before the image
         output, cell = maxout_cell(input_map(images) + recurrent_map(zeros), zeros)
         outputs = []
-        for t, gates in enumerate(all_gates.split(steps.sizes.tolist())):  # gates: (live sentences, 5 * width)
+        for gates, own in zip(all_gates.split(steps.sizes.tolist()), steps.own_rows(), strict=True):
             output = output[: len(gates)]  # the sentences that have ended are the last rows
             cell = cell[: len(gates)]
-            if t and self.training and self.sampling_chance:
-                rows, drawn = self._own_words(output)
-                gates = gates.index_copy(0, send(rows, gates), word_gates(drawn))
-            output, cell = maxout_cell(gates + recurrent_map(output), cell)
+            if len(own):
+                gates = gates.index_copy(0, own, word_gates(self._draw(take(output.detach(), own))))
+            output, cell = maxout_cell(gates + recurrent_map(output), cell)  # gates: (live sentences, 5 * width)
             outputs.append(output)
+        torch.clear_autocast_cache()  # some versions of torch would reuse _draw's copy of V, which has no gradient
         return self.output(self.dropout(take(torch.cat(outputs), steps.kept))), 0.0
 
     @torch.no_grad()
-    def _own_words(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        """Scheduled sampling: the rows that read their own word, and a draw from each one's prediction."""
-        rows = (torch.rand(len(output)) < self.sampling_chance).nonzero()[:, 0]
-        logits = on_few_rows(self.output, self.dropout(take(output, rows)))
+    def _draw(self, output: Tensor) -> Tensor:
+        """Scheduled sampling: a word from each row's prediction."""
+        logits = on_few_rows(self.output, self.dropout(output))
         cumulative = logits.float().softmax(1).cumsum(1).contiguous()
         drawn = torch.searchsorted(cumulative, torch.rand_like(cumulative[:, :1]))[:, 0]
-        return rows, drawn.clamp(max=cumulative.size(1) - 1)
+        return drawn.clamp(max=cumulative.size(1) - 1)
 
     # Decoding. A state is the output and the cell side by side: (batch, 2 * width).
 
@@ -424,10 +446,12 @@ class TextModel(RecurrentCaptioner):
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
         steps = TimeSteps(tokens, keep, self.plain)
+        send_all(self.embedding.weight, layouts=[steps])
         vectors = take(self.encode(scenes), steps.order)
         state = vectors.unflatten(1, (self.decoder.num_layers, -1)).transpose(0, 1)  # (layers, sentences, width)
-        inputs = PackedSequence(self.embedding(send(steps.inputs, state)), steps.sizes)
-        outputs, _ = self.decoder(inputs, state.contiguous())
+        inputs = PackedSequence(self.embedding(steps.inputs), steps.sizes)
+        with no_half_precision(state):
+            outputs, _ = self.decoder(inputs, state.contiguous())
         return self.output(self.dropout(take(outputs.data, steps.kept))), 0.0
 
     def start(self, vectors: Tensor) -> Tensor:
@@ -469,9 +493,11 @@ class GRUCaptioner(TextModel):
     def encode(self, scenes: Scenes) -> Tensor:
         order, live = longest_first(scenes["rows"])
         frames = number(within(scenes["rows"]))[order].T[live]  # each clip's first frame, then each one's second...
-        _, final = self.encoder(PackedSequence(take(scenes["features"], frames), live.sum(1)))
+        frames, back = send_all(scenes["features"], frames, order.argsort())
+        with no_half_precision(frames):
+            _, final = self.encoder(PackedSequence(take(scenes["features"], frames), live.sum(1)))
         vectors = final.transpose(0, 1).flatten(1)  # (2 * layers, clips, width / 2) to (clips, layers * width)
-        return take(vectors, order.argsort())
+        return take(vectors, back)
 
 
 # 3. VLTinT, and with Mish CLearViD: one sentence for each event of a video.
@@ -581,26 +607,21 @@ class Pool(Block):
         super().__init__(width, heads, dropout, mish)
         self.attn_out = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, sets: Tensor, query: Tensor | None = None) -> Tensor:
-        """x is (rows, width), and each row of `sets` lists one set's rows of x, padded with -1. Returns (sets, width).
+    def forward(self, x: Tensor, sets: Tensor | SetLayout, query: Tensor | None = None) -> Tensor:
+        """x is (rows, width). `sets` lists each set's rows of x, padded with -1, or is their layout.
 
-        With a `query` for each set, (sets, width), only the members of HAM's hard selection count.
+        Returns (sets, width). With a `query` of that shape, only the members of HAM's hard selection count.
         """
-        if not (sets >= 0).any():
-            return x.new_zeros(len(sets), x.size(1))
-        layout = Sets(sets, len(x), self.plain)
+        layout = Sets(sets, len(x), self.plain or not x.is_cpu) if isinstance(sets, Tensor) else sets
+        if layout.empty:
+            return x.new_zeros(layout.count, x.size(1))
         x = layout.used(x)
         members = layout.members(x)  # (members of all sets, width)
         if query is not None:
-            layout.select(hard_selection, (members + layout.of_each_member(query)).detach().norm(dim=1))
+            layout = layout.selected(hard_selection, (members + layout.of_each_member(query)).detach().norm(dim=1))
         attended = layout.attend(self.attn, x)
         y = self.feed_forward(self.attn_add(self.attn_out(attended), members))
         return layout.mean(y).to(x.dtype)
-
-
-def side_by_side(count: int, parts: int) -> Tensor:
-    """The sets that hold row i of each of several concatenated tensors."""
-    return torch.arange(count * parts).view(parts, count).T
 
 
 class TinTLayer(Block):
@@ -620,16 +641,16 @@ class TinTLayer(Block):
         self.outer_add = Add(width, dropout)
         self.hard_selection = hard_selection
 
-    def forward(self, x: Tensor, attended: Tensor, history: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """x and `attended`, Attn(X), are (slots, width). A row of `history` lists the same slot in earlier events.
+    def forward(self, x: Tensor, attended: Tensor, history: Tensor | Sets, wanted: Tensor | None = None) -> Tensor:
+        """x and `attended`, Attn(X), are (slots, width). Returns the output at the `wanted` slots, or at all.
 
-        Returns the output at the `wanted` slots, or at all.
+        A row of `history` lists the same slot in earlier events. As a layout, it has the wanted slots' rows alone.
         """
         inner = self.feed_forward(self.attn_add(attended, x))
         h = inner if wanted is None else take(inner, wanted)
-        earlier = history if wanted is None else history[wanted]
+        earlier = history[wanted] if isinstance(history, Tensor) and wanted is not None else history
         z = self.memory_pool(inner, earlier, h if self.hard_selection else None)
-        return self.outer_add(self.outer_pool(torch.cat([h, z]), side_by_side(len(h), 2)), h)
+        return self.outer_add(self.outer_pool(torch.cat([h, z]), SideBySide(len(h), 2)), h)
 
 
 class Head(nn.Module):
@@ -683,7 +704,8 @@ class ParagraphCaptioner(Captioner):
         """KL(smoothed target || p) + lambda * unlikelihood, for each kept token."""
         logp = logits.log_softmax(1)  # (tokens, vocabulary)
         words, is_earlier = earlier_words(tokens, keep)
-        picked = logp.gather(1, send(torch.cat([tokens[keep][:, None], words], 1), logp))  # the true word first
+        words, is_earlier = send_all(logp, torch.cat([tokens[keep][:, None], words], 1), is_earlier)
+        picked = logp.gather(1, words)  # the true word first
 
         on_true = 1 - self.label_smoothing
         on_other = self.label_smoothing / (logp.size(1) - 1)
@@ -803,29 +825,30 @@ class VLTinT(ParagraphCaptioner):
         `row` is each slot's row of the features. CLS, SEP and padding have -1: a zero vector and empty sets.
         """
 
-        def of_slots(by_row: Tensor, nothing: int) -> Tensor:
-            return take(F.pad(by_row, (0, 0, 1, 0), value=nothing), row + 1)
+        features = scenes["features"]
 
-        environment = self.environment_proj(of_slots(scenes["features"], 0))  # e = Proj(environment vector)
+        def sets(by_row: Tensor, rows: int) -> Sets:
+            return Sets(take(F.pad(by_row, (0, 0, 1, 0), value=-1), row + 1), rows, self.plain or not features.is_cpu)
+
+        layouts = {}
+        ids = row[:0]
+        if self.people_pool is not None and "people" in scenes:
+            layouts["people"] = sets(number(within(scenes["people_per_row"])), len(scenes["people"]))
+        if self.words_pool is not None:
+            ids, places = listed_words(scenes["scene_words"], self.share_word_dropout or not self.training)
+            layouts["words"] = sets(places, len(ids))
+        ids, after_nothing = send_all(features, ids, row + 1, layouts=list(layouts.values()))
+
+        environment = self.environment_proj(take(F.pad(features, (0, 0, 1, 0)), after_nothing))  # e = Proj(its vector)
         query = environment if self.hard_selection else None
         parts = [environment]
-
         if self.people_pool is not None and "people" not in scenes:  # nobody is in any of these videos
             parts.append(torch.zeros_like(environment))
         elif self.people_pool is not None and self.person_proj is not None:  # a = Pool({Proj(person vector)})
-            people = number(within(scenes["people_per_row"]))
-            parts.append(self.people_pool(self.person_proj(scenes["people"]), of_slots(people, -1), query))
-
+            parts.append(self.people_pool(self.person_proj(scenes["people"]), layouts["people"], query))
         if self.words_pool is not None:  # l = Pool({Word(scene word)})
-            known = scenes["scene_words"] >= 0
-            ids = scenes["scene_words"][known]
-            words = number(known)
-            if self.share_word_dropout or not self.training:
-                ids, place = ids.unique(return_inverse=True)
-                words[known] = place
-            parts.append(self.words_pool(self.word_vectors(ids), of_slots(words, -1), query))
-
-        return self.fusion_pool(torch.cat(parts), side_by_side(len(row), len(parts)))
+            parts.append(self.words_pool(self.word_vectors(ids), layouts["words"], query))
+        return self.fusion_pool(torch.cat(parts), SideBySide(len(row), len(parts)))
 
     def inputs(self, ids: Tensor, positions: Tensor, fused: Tensor | float = 0.0) -> Tensor:
         """D(LN(Word(token) + type + position + f)), where f is 0 on text slots: (slots, width)."""
@@ -835,39 +858,52 @@ class VLTinT(ParagraphCaptioner):
         x = words + types + sinusoids(positions, words.size(1)).flatten(1)
         return self.dropout(self.input_norm(x + fused))
 
-    def _video_inputs(self, scenes: Scenes) -> tuple[Tensor, Slots]:
+    def _video_slots(self, scenes: Scenes) -> tuple[Slots, Tensor, Tensor]:
+        """The layout, the tokens as (events, slots), and f for each computed slot."""
         slots = Slots.of_lengths(scenes["rows"] + 2, scenes["events"], self.plain)
         ids = self.video_tokens(scenes["rows"], slots.live.size(1))
-        fused = self.fuse(scenes, number(ids == VID)[slots.live])
-        return self.inputs(ids[slots.live], slots.positions, fused), slots
+        return slots, ids, self.fuse(scenes, number(ids == VID)[slots.live])
+
+    def _video_inputs(self, scenes: Scenes) -> tuple[Tensor, Slots]:
+        slots, ids, fused = self._video_slots(scenes)
+        ids, positions = send_all(fused, ids[slots.live], slots.positions, layouts=[slots])
+        return self.inputs(ids, positions, fused), slots
 
     # The decoder
 
     def run_layers(self, x: Tensor, slots: Slots, visible: Tensor, wanted: Tensor) -> Tensor:
         """The final states of the `wanted` slots. `visible` is the (events, queries, keys) mask."""
-        history = slots.history(self.memory_events)
         layers: list[TinTLayer] = self._all(TinTLayer)
-        for layer in layers:
+        memories = slots.memories(self.memory_events, len(layers), None if self.plain else wanted, self.plain, x)
+        [wanted] = send_all(x, wanted, layouts=memories)
+        for layer, memory in zip(layers, memories, strict=True):
             attended, _, _ = slots.attend(layer.attn, x, visible)
             if layer is layers[-1] and not self.plain:  # nothing reads the last layer's other outputs
-                return layer(x, attended, history, wanted)
-            x = layer(x, attended, history)
+                return layer(x, attended, memory, wanted)
+            x = layer(x, attended, memory)
         return take(x, wanted)
 
     def text_states(
         self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor
     ) -> tuple[Tensor, Tensor | float]:
         """The final states of the slots that predict the kept tokens, and the VL loss."""
-        video_x, video = self._video_inputs(scenes)
+        video, video_ids, fused = self._video_slots(scenes)
         text = Slots.of_lengths(reach(keep), scenes["events"], self.plain, real_lengths=lengths + 1)
-        ids = F.pad(tokens * within(lengths, tokens.size(1)), (1, 0), value=BOS)[:, : text.live.size(1)]
-        text_x = self.inputs(ids[text.live], self.video_slots + text.positions)
-        x, slots = video.followed_by(text, video_x, text_x)
+        text_ids = F.pad(tokens * within(lengths, tokens.size(1)), (1, 0), value=BOS)[:, : text.live.size(1)]
+        slots = video.followed_by(text)
+        first_text = video.live.size(1)
+        ids, positions, video_row = send_all(
+            fused,
+            torch.cat([video_ids, text_ids], 1)[slots.live],
+            slots.positions + (slots.positions >= first_text) * (self.video_slots - first_text),
+            F.pad(video.rows + 1, (0, text.live.size(1)))[slots.live],  # counted from 1, with 0 on text slots
+            layouts=[slots, video],
+        )
+        x = self.inputs(ids, positions, take(F.pad(fused, (0, 0, 1, 0)), video_row))
 
         # Every slot sees the video. Text also sees the text up to itself. Nothing sees padding.
-        first_text = video.live.size(1)
-        slot = send(torch.arange(slots.live.size(1)), x)
-        visible = send(slots.real, x)[:, None] & ((slot < first_text) | (slot <= slot[:, None]))
+        slot = torch.arange(slots.live.size(1), device=x.device)
+        visible = slots.keys[:, None] & ((slot < first_text) | (slot <= slot[:, None]))
 
         text_rows = slots.rows[:, first_text:][keep[:, : text.live.size(1)]]
         if self.vl_map is None or not self.vl_weight or "sentence_vectors" not in scenes:
@@ -892,7 +928,7 @@ class VLTinT(ParagraphCaptioner):
 
     def encode(self, scenes: Scenes) -> Tensor:
         x, video = self._video_inputs(scenes)
-        return video.event_means(self.run_layers(x, video, send(video.real, x)[:, None], video.rows[video.real]))
+        return video.event_means(self.run_layers(x, video, video.keys[:, None], video.rows[video.real]))
 
     # Decoding
 
@@ -916,7 +952,7 @@ class VLTinT(ParagraphCaptioner):
         A text slot reads only the same slot of earlier events, so all events decode together, word by word.
         """
         video_x, video = self._video_inputs(scenes)
-        cache = SlotCache(self._all(TinTLayer), video_x, video, self.memory_events, max_length)
+        cache = SlotCache(self._all(TinTLayer), video_x, video, self.memory_events, max_length, self.plain)
         word_scores = self.word_scorer(scenes)
         words = torch.full((len(video.real), max_length + 1), PAD)
         words[:, 0] = BOS
@@ -924,7 +960,7 @@ class VLTinT(ParagraphCaptioner):
         just_spoke = speaking  # whether the word in slot t is real: the end token is, and what follows is padding
         for t in range(max_length):
             active = cache.events_needed(speaking)
-            x = self.inputs(words[active, t], torch.full_like(active, self.video_slots + t))
+            x = self.inputs(*send_all(video_x, words[active, t], torch.full_like(active, self.video_slots + t)))
             logits = word_scores(cache.next_states(x, just_spoke, speaking), speaking)
             words[speaking, t + 1] = self.choose(self._penalised(logits, words[speaking, 1 : t + 1]))
             just_spoke = speaking
@@ -1000,22 +1036,49 @@ def longest_first(lengths: Tensor) -> tuple[Tensor, Tensor]:
     return order, within(lengths[order]).T.contiguous()
 
 
-class TimeSteps:
+class Layout:
+    """Indices that are worked out on the CPU. `send_all` moves those named in `on_device` with one upload."""
+
+    on_device: tuple[str, ...] = ()
+
+
+class TimeSteps(Layout):
     """A batch of sentences laid out by time step. Each stops at its last kept token, or if `plain` runs to the end."""
 
+    on_device = ("order", "inputs", "words", "word_places", "kept", "kept_sentences", "own")
+
     def __init__(self, tokens: Tensor, keep: Tensor, plain: bool) -> None:
-        self.order, live = longest_first(reach(torch.ones_like(keep) if plain else keep))
-        self.sizes = live.sum(1)  # (time,): sentences at each step, which are the first of `order`
-        shifted = F.pad(tokens, (1, 0))[self.order, : len(live)]  # the start token, then the words
-        self.inputs = shifted.T[live]  # (all steps,): the word that each reads
+        self.order, self.live = longest_first(reach(torch.ones_like(keep) if plain else keep))
+        self.sizes = self.live.sum(1)  # (time,): sentences at each step, which are the first of `order`
+        shifted = F.pad(tokens, (1, 0))[self.order, : len(self.live)]  # the start token, then the words
+        self.inputs = shifted.T[self.live]  # (all steps,): the word that each reads
+        self.words, self.word_places = self.inputs.unique(return_inverse=True)
         places = torch.zeros_like(tokens)
-        places[self.order, : len(live)] = number(live).T
+        places[self.order, : len(self.live)] = number(self.live).T
         self.kept = places[keep]  # which of all the steps predict the kept tokens, in reading order
+        self.kept_sentences = keep.nonzero()[:, 0]
+        self.own = self.order[:0]
+        self.own_counts = [0] * len(self.sizes)
+
+    def by_word(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """function(inputs), computed once for each distinct word, whose uses so share any random draws."""
+        return take(function(self.words), self.word_places)
+
+    def choose_own_words(self, chance: float) -> None:
+        """Toss scheduled sampling's coin for every step but the first."""
+        chosen = self.live & (torch.rand(self.live.shape) < chance)
+        chosen[0] = False
+        self.own = chosen.nonzero()[:, 1]
+        self.own_counts = chosen.sum(1).tolist()
+
+    def own_rows(self) -> Sequence[Tensor]:
+        """For each time step, the rows that read their own word."""
+        return self.own.split(self.own_counts)
 
 
 def once_each(function: Callable[[Tensor], Tensor], index: Tensor, plain: bool) -> Tensor:
-    """function(index), computed once for each distinct word or parent. Equal indices share any random draws."""
-    if plain:
+    """function(index), computed once for each distinct parent."""
+    if plain or not index.is_cpu:  # on a GPU, finding the distinct ones would wait for it
         return function(index)
     distinct, inverse = index.unique(return_inverse=True)
     return take(function(distinct), inverse)
@@ -1147,77 +1210,145 @@ class PrefixTree:
         return total
 
 
-class Sets:
-    """How a Pool's sets are laid out: as blocks of (sets, size), whose members stand in one list.
+def listed_words(scene_words: Tensor, once: bool) -> tuple[Tensor, Tensor]:
+    """The words of a table that is padded with -1, or each distinct one `once`; and each cell's place among those."""
+    known = scene_words >= 0
+    ids = scene_words[known]
+    places = number(known)
+    if once:
+        ids, places[known] = ids.unique(return_inverse=True)
+    return ids, places
 
-    If `plain`, there is one padded block. Otherwise there is a block for each size, with no padding,
-    and a row that several sets share goes through the query, key and value maps once.
-    """
 
-    def __init__(self, sets: Tensor, rows: int, plain: bool) -> None:
-        self.count = len(sets)
-        self.rows = rows
-        self.plain = plain
-        sizes = (sets >= 0).sum(1)
-        self.order = sizes.argsort(stable=True)[int((sizes == 0).sum()) :]  # the sets that are not empty
-        sets = sets[self.order]
-        self.padding: Tensor | None = None
-        if plain:
-            self.shapes = [(len(sets), sets.size(1))]
-            self.padding = sets < 0
-            listed = sets.clamp(min=0).flatten()
-        else:
-            distinct, counts = sizes[self.order].unique(return_counts=True)
-            self.shapes = list(zip(counts.tolist(), distinct.tolist(), strict=True))
-            listed = sets[sets >= 0]
-        self.used_rows, self.places = listed.unique(return_inverse=True)
-        self.chosen: list[Tensor] | None = None  # each block's (sets, size) mask, once a selection is made
+def mapped_rows(attn: Attention, x: Tensor, rows: Tensor) -> Sequence[Tensor]:
+    """The queries, keys and values of some rows of x. Taking all three at once saves launches, and costs a copy."""
+    mapped = [linear(x) for linear in (attn.query, attn.key, attn.value)]
+    return [take(part, rows) for part in mapped] if x.is_cpu else take(torch.cat(mapped, 1), rows).chunk(3, -1)
+
+
+class SetLayout(Layout):
+    """How a Pool's `count` sets are laid out. Their members stand in one list, (members, width)."""
+
+    count: int
+    empty = False
 
     def used(self, x: Tensor) -> Tensor:
-        """The rows of x that belong to some set. The other methods take these."""
+        """The rows of x that belong to some set. `members` and `attend` take these."""
+        return x
+
+    def members(self, x: Tensor) -> Tensor:
+        return x
+
+    def of_each_member(self, by_set: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def selected(self, choose: Callable[[Tensor, Tensor], Tensor], scores: Tensor) -> SetLayout:
+        """The same, counting only the members that `choose` marks, given (sets, size) scores and real members."""
+        raise NotImplementedError
+
+    def attend(self, attn: Attention, x: Tensor) -> Tensor:
+        """Attn(X) within each set, for each member."""
+        raise NotImplementedError
+
+    def mean(self, members: Tensor) -> Tensor:
+        """(sets, width), with zero for an empty one."""
+        raise NotImplementedError
+
+
+class SideBySide(SetLayout):
+    """Set i holds row i of each of several concatenated tensors, which needs no index."""
+
+    def __init__(self, count: int, parts: int) -> None:
+        self.count = count
+        self.parts = parts
+
+    def attend(self, attn: Attention, x: Tensor) -> Tensor:
+        maps = (attn.query, attn.key, attn.value)
+        q, k, v = (linear(x).unflatten(0, (self.parts, self.count)).transpose(0, 1) for linear in maps)
+        return attn(q, k, v).transpose(0, 1).flatten(0, 1)
+
+    def mean(self, members: Tensor) -> Tensor:
+        return members.unflatten(0, (self.parts, self.count)).mean(0)
+
+
+class Sets(SetLayout):
+    """Any sets of rows. A row that several share goes through the query, key and value maps once.
+
+    Attention runs on blocks of (sets, size). On a CPU there is a block for each size, which wastes no
+    arithmetic. If `padded`, there is one block, which on a GPU takes fewer launches.
+    """
+
+    on_device = ("used_rows", "places", "owners", "sizes", "cell_members", "cell_rows", "member_cells", "real")
+
+    def __init__(self, sets: Tensor, rows: int, padded: bool) -> None:
+        self.count = len(sets)
+        self.rows = rows
+        sizes = (sets >= 0).sum(1)
+        order = sizes.argsort(stable=True)[int((sizes == 0).sum()) :]  # the sets that are not empty
+        real = sets[order] >= 0
+        self.empty = not len(order)
+        self.used_rows, self.places = sets[order][real].unique(return_inverse=True)
+        self.owners = order.repeat_interleave(sizes[order])  # (members,): each one's set
+        self.sizes = sizes.clamp(min=1)
+        self.chosen: Tensor | None = None  # (members,): those that count, once a selection is made
+
+        self.padded = padded and not real.all()
+        distinct, counts = sizes[order].unique(return_counts=True)
+        self.shapes = [tuple(real.shape)] if self.padded else list(zip(counts.tolist(), distinct.tolist(), strict=True))
+        self.real = real if self.padded else real[:0]  # the padded block's cells that are members
+        self.member_cells = self.real.flatten().nonzero()[:, 0]
+        self.cell_members = number(self.real).flatten().clamp(min=0)
+        self.cell_rows = self.places[self.cell_members]
+
+    def used(self, x: Tensor) -> Tensor:
         return x if len(self.used_rows) == self.rows else take(x, self.used_rows)
 
     def members(self, x: Tensor) -> Tensor:
         return take(x, self.places)
 
     def of_each_member(self, by_set: Tensor) -> Tensor:
-        sizes = torch.tensor([size for count, size in self.shapes for _ in range(count)])
-        return take(by_set, self.order.repeat_interleave(sizes))
+        return take(by_set, self.owners)
 
-    def _blocks(self, members: Tensor) -> list[Tensor]:
-        parts = members.split([count * size for count, size in self.shapes])
+    def _blocks(self, cells: Tensor) -> list[Tensor]:
+        parts = cells.split([count * size for count, size in self.shapes]) if len(self.shapes) > 1 else [cells]
         return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def _masks(self, like: Tensor) -> Sequence[Tensor | None]:
-        """The members that count in each block, or None where all do."""
-        if self.chosen is not None:
-            return self.chosen
-        return [None] * len(self.shapes) if self.padding is None else [send(~self.padding, like)]
+    def _listed(self, blocks: list[Tensor]) -> Tensor:
+        cells = torch.cat([block.flatten(0, 1) for block in blocks]) if len(blocks) > 1 else blocks[0].flatten(0, 1)
+        return take(cells, self.member_cells) if self.padded else cells
 
-    def select(self, choose: Callable[[Tensor, Tensor], Tensor], scores: Tensor) -> None:
-        """From here on, count only the members that `choose` marks, given a block's scores and real members."""
-        self.chosen = [
+    def _masks(self, like: Tensor) -> Sequence[Tensor | None]:
+        """The cells that count in each block, or None where all do."""
+        if self.chosen is None:
+            return [send(self.real, like)] if self.padded else [None] * len(self.shapes)
+        if self.padded:
+            return [take(self.chosen, self.cell_members).view(self.real.shape) & send(self.real, like)]
+        return self._blocks(self.chosen)
+
+    def selected(self, choose: Callable[[Tensor, Tensor], Tensor], scores: Tensor) -> Sets:
+        blocks = self._blocks(take(scores, self.cell_members) if self.padded else scores)
+        masks = [
             choose(block, torch.ones_like(block, dtype=torch.bool) if real is None else real)
-            for block, real in zip(self._blocks(scores), self._masks(scores), strict=True)
+            for block, real in zip(blocks, self._masks(scores), strict=True)
         ]
+        layout = copy.copy(self)
+        layout.chosen = self._listed(masks)
+        return layout
 
     def attend(self, attn: Attention, x: Tensor) -> Tensor:
-        """Attn(X) within each set: (members, width)."""
-        maps = (attn.query, attn.key, attn.value)
-        mapped = [linear(self.members(x)) if self.plain else self.members(linear(x)) for linear in maps]
-        blocks = zip(*map(self._blocks, mapped), self._masks(x), strict=True)
-        return torch.cat(
-            [attn(q, k, v, None if mask is None else mask[:, None]).flatten(0, 1) for q, k, v, mask in blocks]
-        )
+        rows = self.cell_rows if self.padded else self.places
+        blocks = zip(*map(self._blocks, mapped_rows(attn, x, rows)), self._masks(x), strict=True)
+        return self._listed([attn(q, k, v, None if mask is None else mask[:, None]) for q, k, v, mask in blocks])
 
     def mean(self, members: Tensor) -> Tensor:
-        """(all sets, width), with zero for an empty one."""
-        means = [
-            block.mean(1) if mask is None else (block * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True)
-            for block, mask in zip(self._blocks(members), self._masks(members), strict=True)
-        ]
-        zeros = members.new_zeros(self.count, members.size(1))
-        return zeros.index_copy(0, send(self.order, members), torch.cat(means))
+        def sums(values: Tensor) -> Tensor:
+            return values.new_zeros(self.count, values.size(1)).index_add_(0, send(self.owners, values), values)
+
+        members = full_precision(members)
+        if self.chosen is None:
+            return sums(members) / send(self.sizes, members)[:, None]
+        chosen = self.chosen[:, None].to(members.dtype)
+        return sums(members * chosen) / sums(chosen).clamp(min=1)
 
 
 def or_later(values: Tensor, events: Tensor) -> Tensor:
@@ -1227,8 +1358,10 @@ def or_later(values: Tensor, events: Tensor) -> Tensor:
     return by_video.flip(1).cummax(1).values.flip(1)[real]
 
 
-class Slots:
+class Slots(Layout):
     """Which of VLTinT's slots are computed. Their states stand in one list, event after event."""
+
+    on_device = ("keys", "cell_rows", "live_cells", "real_events")
 
     def __init__(self, live: Tensor, real: Tensor, events: Tensor) -> None:
         self.live = live  # (events, slots): computed
@@ -1236,6 +1369,10 @@ class Slots:
         self.events = events  # (videos,)
         self.rows = number(live)  # (events, slots): where each is in the list, or -1
         self.positions = live.nonzero()[:, 1]  # (list,): each one's slot
+        self.keys = real  # the same, for attention
+        self.cell_rows = self.rows.clamp(min=0)
+        self.live_cells = live.flatten().nonzero()[:, 0]
+        self.real_events = real.nonzero()[:, 0]
 
     @classmethod
     def of_lengths(cls, lengths: Tensor, events: Tensor, plain: bool, real_lengths: Tensor | None = None) -> Slots:
@@ -1247,11 +1384,9 @@ class Slots:
         live = within(torch.full_like(lengths, int(lengths.max())) if plain else or_later(lengths, events))
         return cls(live, within(lengths if real_lengths is None else real_lengths, live.size(1)), events)
 
-    def followed_by(self, other: Slots, x: Tensor, other_x: Tensor) -> tuple[Tensor, Slots]:
-        """Each event's slots, then the other's: their states and their layout."""
-        both = Slots(torch.cat([self.live, other.live], 1), torch.cat([self.real, other.real], 1), self.events)
-        order = torch.cat([self.rows, len(x) + other.rows], 1)[both.live]
-        return take(torch.cat([x, other_x]), order), both
+    def followed_by(self, other: Slots) -> Slots:
+        """Each event's slots, then the other's."""
+        return Slots(torch.cat([self.live, other.live], 1), torch.cat([self.real, other.real], 1), self.events)
 
     def history(self, most: int = 0) -> Tensor:
         """For each computed slot, the rows of that slot in its video's earlier events, latest first, padded with -1."""
@@ -1261,35 +1396,48 @@ class Slots:
         found = self.rows[(event[:, None] - back).clamp(min=0), self.positions[:, None]]
         return found.masked_fill(back > events_before[event, None], -1)
 
+    def memories(self, most: int, layers: int, wanted: Tensor | None, plain: bool, like: Tensor) -> list[Sets]:
+        """For each layer, the layout of its slots' histories. The last layer's has the `wanted` slots alone."""
+        history = self.history(most)
+        padded = plain or not like.is_cpu
+        if wanted is None:
+            return [Sets(history, len(history), padded)] * layers
+        earlier = self.memories(most, layers - 1, None, plain, like) if layers > 1 else []
+        return [*earlier, Sets(history[wanted], len(history), padded)]
+
     def attend(self, attn: Attention, x: Tensor, visible: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Attn(X) within each event, as a list. Also returns the keys and values, (events, slots, width)."""
-        q, k, v = (take(linear(x), self.rows.clamp(min=0)) for linear in (attn.query, attn.key, attn.value))
-        return marked(attn(q, k, v, visible), self.live), k, v
+        q, k, v = mapped_rows(attn, x, self.cell_rows)
+        return take(attn(q, k, v, visible).flatten(0, 1), self.live_cells), k, v
 
     def event_means(self, x: Tensor) -> Tensor:
         """From the states of the real slots, each event's mean: (events, width)."""
-        sums = x.new_zeros(len(self.real), x.size(1)).index_add(0, send(self.real.nonzero()[:, 0], x), x)
-        return sums / send(self.real.sum(1, keepdim=True), x)
+        sums = x.new_zeros(len(self.real), x.size(1)).index_add(0, send(self.real_events, x), x)
+        return sums / send(self.keys, x).sum(1, keepdim=True)
 
 
 class SlotCache:
     """For decoding, each layer's keys and values of the slots so far. Video slots never see text, so they run once."""
 
-    def __init__(self, layers: list[TinTLayer], x: Tensor, video: Slots, memory_events: int, max_length: int) -> None:
+    def __init__(
+        self, layers: list[TinTLayer], x: Tensor, video: Slots, memory_events: int, max_length: int, plain: bool
+    ) -> None:
         self.layers = layers
+        self.plain = plain
         self.events = video.events
         self.memory_events = memory_events
         self.real = video.real  # (events, slots so far)
         self.needed = torch.ones(len(video.real), dtype=torch.bool)  # the events that are still held
         self.keys = []
         self.values = []
-        history = video.history(memory_events)
+        memories = video.memories(memory_events, 1, None, plain, x) if len(layers) > 1 else []
+        send_all(x, layouts=memories)
         for layer in layers:
-            attended, keys, values = video.attend(layer.attn, x, send(video.real, x)[:, None])
+            attended, keys, values = video.attend(layer.attn, x, video.keys[:, None])
             self.keys.append(F.pad(keys, (0, 0, 0, max_length)))
             self.values.append(F.pad(values, (0, 0, 0, max_length)))
             if layer is not layers[-1]:
-                x = layer(x, attended, history)
+                x = layer(x, attended, memories[0])
 
     def events_needed(self, speaking: Tensor) -> Tensor:
         """Those that are speaking, or that have ended but still feed a later one's memory. The rest are let go."""
@@ -1305,12 +1453,13 @@ class SlotCache:
         """Add a slot to each needed event, from its input x. Returns the final states of the speaking ones."""
         self.real = torch.cat([self.real, real[:, None]], 1)
         seen = self.real.size(1)
-        visible = send(self.real[self.needed, None], x)
-        history = Slots(self.needed[:, None], real[:, None], self.events).history(self.memory_events)
         wanted = speaking[self.needed].nonzero()[:, 0]
-        for layer, keys, values in zip(self.layers, self.keys, self.values, strict=True):
+        slots = Slots(self.needed[:, None], real[:, None], self.events)
+        memories = slots.memories(self.memory_events, len(self.layers), wanted, self.plain, x)
+        visible, wanted = send_all(x, self.real[self.needed, None], wanted, layouts=memories)
+        for layer, keys, values, memory in zip(self.layers, self.keys, self.values, memories, strict=True):
             keys[:, seen - 1] = layer.attn.key(x)
             values[:, seen - 1] = layer.attn.value(x)
             attended = layer.attn(layer.attn.query(x)[:, None], keys[:, :seen], values[:, :seen], visible)[:, 0]
-            x = layer(x, attended, history, wanted if layer is self.layers[-1] else None)
+            x = layer(x, attended, memory, wanted if layer is self.layers[-1] else None)
         return x

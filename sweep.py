@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import argparse
 import functools
+import io
 import itertools
 import os
+import re
 import sys
-import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stderr, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,10 +30,10 @@ from easyfirst.config import FLOOR, Config, checked, load_config, parse_override
 from easyfirst.data import language, sources
 from easyfirst.data.dataset import Dataset, is_prepared
 from easyfirst.data.download import download
-from easyfirst.devices import threads_each
+from easyfirst.devices import runs_on_gpu, threads_each
 from easyfirst.errors import UserError, run_command, say
-from easyfirst.files import read_json
-from easyfirst.report.formats import terminal
+from easyfirst.files import read_json, write_text
+from easyfirst.report.formats import summary, terminal
 from easyfirst.runs import Run, cores, run_name
 from easyfirst.runs.code import staleness
 from easyfirst.runs.reuse import say_if_stale, start_afresh
@@ -40,9 +41,12 @@ from easyfirst.runs.scores import score_run
 from easyfirst.scoring import java
 from easyfirst.study import grids, slurm, table_specs, verdicts
 from easyfirst.study.earlier import write_plan
+from easyfirst.study.forecast import QUICK_TABLES, forecast
 from easyfirst.study.plans import QUOTED, Plan, Request, make_plan
+from easyfirst.study.progress import Progress, labels
 from easyfirst.study.stored import read_stored, store_scores
 from easyfirst.study.workers import Job, run_jobs
+from experiment import costs
 from experiment.idle_rows import say_what_does_nothing
 
 open_data = functools.cache(Dataset)
@@ -104,7 +108,9 @@ def choose_tables(args: argparse.Namespace, request: Request, failures: list[str
             say("No prepared data for these tables is under data/, so this runs on demo data.")
             request.demo = True
     if not args.tables:
-        specs = [s for s in specs if (s.get("quotes") if request.demo else is_prepared(Path(request.base(s).data)))]
+        for_demo = [spec for spec in specs if spec.get("quotes") or "demo_seeds" in spec]
+        for_real = [spec for spec in specs if "demo_seeds" not in spec and is_prepared(Path(request.base(spec).data))]
+        specs = for_demo if request.demo else for_real
     for spec in specs:
         experiment.open_data(request.base(spec), request.demo)
     return specs
@@ -162,44 +168,78 @@ def run_task(file: Path) -> int:
     return int(failed)
 
 
-def worker_devices(device: str, count: int | None) -> list[str]:
-    """One worker for each core; or two for each GPU, as these small models leave one idle between launches."""
+def worker_devices(device: str, count: int | None, run_bytes: int = 0) -> list[str]:
+    """One worker for each core; or several for each GPU, as these small models leave one idle between launches.
+
+    `run_bytes` is the most of a GPU's memory that one run takes. If that is not known, a GPU gets two.
+    """
     chosen = experiment.choose_device(device)
     if chosen.type == "cpu":
         return ["cpu"] * (count or cores())
     gpus = [device] if chosen.index is not None else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-    return [gpus[i % len(gpus)] for i in range(count or 2 * len(gpus))]
+    if count:
+        return [gpus[i % len(gpus)] for i in range(count)]
+    room = {gpu: runs_on_gpu(torch.device(gpu), run_bytes, len(gpus)) if run_bytes else 2 for gpu in gpus}
+    return [gpu for place in range(max(room.values())) for gpu in gpus if place < room[gpu]]
 
 
-def estimate(todo: Sequence[Job], workers: int) -> None:
-    """List the runs, with times from a few real steps of each kind of model."""
+def _steps_done(job: Job, sizes: costs.Sizes) -> int:
+    run = _run(job)
+    if run.trained.exists():
+        return costs.steps_of(job.config, sizes)
+    logged = re.findall(r'^{"step": (\d+)', run.log.read_text(), re.MULTILINE) if run.log.exists() else []
+    shorter = job.config.shorter()
+    extended = shorter and Run.of(shorter, open_data(shorter.data)).trained.exists()
+    return max([*map(int, logged), costs.steps_of(shorter, sizes) if shorter and extended else 0])
 
-    @functools.cache
-    def step_seconds(config: Config) -> float:
-        trainer = train.Trainer(config, open_data(config.data))
-        times = list[float]()
-        while len(times) < 3 or (len(times) < 20 and sum(times) < 2):
-            started = time.perf_counter()
-            trainer.update(len(times), trainer.batch(len(times))).item()
-            times.append(time.perf_counter() - started)
-        return sum(times[1:]) / len(times[1:])
 
-    total = 0.0
+def time_jobs(todo: Sequence[Job]) -> int:
+    """Give each job its estimate, from a trial of the largest job of its kind. Returns the most GPU memory used."""
+    sizes = {job.name: costs.Sizes.of(job.config, open_data(job.config.data)) for job in todo}
+    threads = torch.get_num_threads()
+    rates: dict[Config, costs.Rates | None] = {}
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports much of torch, which is no part of a run's set-up
+    for job in sorted(todo, key=lambda job: -sizes[job.name].train):
+        kind = costs.like(job.config)
+        if kind not in rates:
+            torch.set_num_threads(job.config.threads or threads)
+            rates[kind] = None
+            with suppress(Exception), redirect_stderr(io.StringIO()):  # the run itself will say what it has to
+                rates[kind] = costs.measure(job.config, Dataset(job.config.data), train.Trainer)
+        found = rates[kind]
+        if found:
+            job.seconds = costs.run_seconds(job.config, sizes[job.name], found, _steps_done(job, sizes[job.name]))
+            job.scoring_seconds = costs.scoring_seconds(sizes[job.name], found)
+    torch.set_num_threads(threads)
+    return max((found.memory for found in rates.values() if found), default=0)
+
+
+def estimate(todo: Sequence[Job], workers: int, plans: Sequence[Plan] = ()) -> None:
+    """List the runs with their times."""
+    if not any(job.seconds for job in todo):
+        time_jobs(todo)
+    names = labels(plans, todo)
     for job in todo:
-        config = job.config
-        torch.set_num_threads(config.threads)
-        steps = config.epochs * config.steps_per_epoch(len(open_data(config.data).training_items(config)))
-        if config.model == FLOOR:
-            steps = 0
-        seconds = (
-            0
-            if not steps or _run(job).trained.exists()
-            else steps * step_seconds(replace(config.vanilla(), seed=0, splits=()))
-        )
-        print(f"{job.name}  {steps} steps  {seconds / 60:.1f} min" + (f"  after {job.after}" if job.after else ""))
-        total += seconds
-    print(f"{len(todo)} runs to do: about {total / workers / 3600:.2f} hours of training steps on {workers} workers.")
-    print("Validation, scoring and doubled batches add to that; early stopping takes from it.")
+        steps = costs.steps_of(job.config, costs.Sizes.of(job.config, open_data(job.config.data)))
+        print(f"{job.name}  {steps} steps  {job.seconds / 60:.1f} min  {names.get(job.name, '')}".rstrip())
+    on_cpu = all(experiment.choose_device(job.config.device).type == "cpu" for job in todo)
+    print(forecast(plans, todo, workers, on_cpu) if todo else "0 runs to do.")
+
+
+def work(config: Config) -> None:
+    """A worker's job. What the run says is kept in its folder, from where the sweep shows each notice once."""
+    said = io.StringIO()
+    try:
+        with redirect_stderr(said):
+            train.train(config, wait=False, quiet=True)
+    finally:
+        run = Run.of(config, Dataset(config.data))
+        if said.getvalue() or run.notices.exists():
+            write_text(run.notices, said.getvalue())
+
+
+def log_of(plans: Sequence[Plan]) -> Path:
+    return plans[0].folder / "sweep.log" if plans else Path(os.devnull)
 
 
 def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devices: list[str]) -> dict[str, str]:
@@ -230,11 +270,13 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
             problems[job.name] = f"a run failed: {problem.rstrip('.')}"
         return problem
 
+    progress = Progress(todo, len(devices), labels(plans, todo), log_of(plans))
     with scoring.Scorer() as scorer:
-        with closing(run_jobs(todo, devices, functools.partial(train.train, wait=False, quiet=True))) as ended:
-            for n, (job, problem) in enumerate(ended, 1):
-                problem = finish(job, problem)
-                say(f"[{n}/{len(todo)}] {job.name}" + (f" failed: {problem}" if problem else ""))
+        with closing(progress), closing(run_jobs(todo, devices, work, progress.tick)) as ended:
+            for job, problem in ended:
+                run = _run(job)
+                notices = run.notices.read_text(encoding="utf-8") if run.notices.exists() else ""
+                progress.end(job, run.folder, finish(job, problem), notices)
         for name in sorted(jobs.keys() - {job.name for job in todo}):
             finish(jobs[name], "")
     return problems
@@ -247,7 +289,10 @@ def write_tables(plans: Sequence[Plan], problems: dict[str, str]) -> None:
         if staleness(codes):
             plan.stored["notes"].append(staleness(codes))
         write_plan(plan, plan.fingerprint)
-        print(terminal(verdicts.Table(plan.folder, plan.stored)))
+    tables = [verdicts.Table(plan.folder, plan.stored) for plan in plans]
+    with log_of(plans).open("a", encoding="utf-8") as log:
+        log.write("".join(f"\n{terminal(table)}" for table in tables))
+    print(summary(tables))
     for folder in dict.fromkeys(plan.folder for plan in plans):
         print(f"The tables are in {folder}, and the report is {report.build(folder)}")
 
@@ -269,7 +314,9 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--list", action="store_true", help="list the runs with a time estimate, and stop")
     parser.add_argument(
-        "--jobs", type=int, help="runs at a time (default: one a core, or two a GPU); with --slurm, tasks in an array"
+        "--jobs",
+        type=int,
+        help="runs at a time (default: one a core, or as many as fit on each GPU); with --slurm, tasks in an array",
     )
     parser.add_argument("--results", type=Path, default=Path("results"), help="where tables go (default: results)")
     parser.add_argument(
@@ -342,22 +389,27 @@ def main() -> int:
         again = [argument for argument in sys.argv[1:] if argument != "--fresh"]
         runs = Path(overrides.get("runs", "runs"))
         return slurm.submit(todo, runs, again, args.sbatch, args.wait, args.jobs, args.sbatch_tables)
-    devices = worker_devices(overrides.get("device", "auto"), args.jobs) if todo and not args.no_train else ["cpu"]
+    device = overrides.get("device", "auto")
+    devices = worker_devices(device, args.jobs) if todo and not args.no_train else ["cpu"]
+    on_cpu = devices[0] == "cpu"
     for job in todo:
-        job.config = replace(job.config, threads=job.config.threads or threads_each(len(devices)))
+        job.config = replace(job.config, threads=job.config.threads or (threads_each(len(devices)) if on_cpu else 1))
+    if todo and not args.no_train:
+        run_bytes = time_jobs(todo)
+        devices = devices if on_cpu else worker_devices(device, args.jobs, run_bytes)
     if args.list:
-        estimate(todo, len(devices))
+        estimate(todo, len(devices), plans)
         return 0
+    if todo and not args.no_train:
+        say(f"{forecast(plans, todo, len(devices), on_cpu)}\nThe log is {log_of(plans)}")
 
     problems = complete(plans, jobs, todo, devices)
     write_tables(plans, problems)
     if request.demo and not args.demo:
-        print("\nThese are demo numbers. For real ones, the tables need:")
-        for data in sorted(
-            {Request({}).base(table_specs.load(name)).data for name in args.tables or table_specs.bundled()}
-        ):
-            print(f"{data}\n{sources.how_to_get(data)}")
-        print("The rows with human norms need: bash run_all.sh --download norms")
+        print(f"\nThese are demo numbers. {QUICK_TABLES}")
+        for data in sorted({Request({}).base(table_specs.load(name)).data for name in args.tables or ()}):
+            print(f"These tables need {data}:\n{sources.how_to_get(data)}")
+        print("docs/data.md says how to get the papers' datasets, and docs/tables.md what each table costs.")
     if problems:
         say(f"error: {len(problems)} runs failed or are unfinished, as the tables note. Another sweep retries them.")
     return 1 if problems or failures else 0

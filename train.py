@@ -11,7 +11,7 @@ import argparse
 import json
 import math
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -29,7 +29,7 @@ from easyfirst.config import FLOOR, Config, describe_keys, load_config, own_keys
 from easyfirst.data.batches import Batch, prefetched
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.text import tokenise
-from easyfirst.devices import set_precision
+from easyfirst.devices import cuda_precision, set_determinism, set_precision
 from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
 from easyfirst.files import locked, read_json, write_json
 from easyfirst.runs import Run, hardware, identity, load_checkpoint, provenance, reuse, save_checkpoint
@@ -93,6 +93,7 @@ class Trainer:
         self.learner = Learner.create(config, dataset)
         self.model = self.learner.model
         self.device = self.learner.device
+        self.backend = None if self.device.type == "cpu" else getattr(torch, self.device.type, None)  # torch.cuda
         features = self.learner.features(dataset)
         self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
         self.val = self.learner.examples(features, dataset.validation_items())
@@ -121,6 +122,11 @@ class Trainer:
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(self.config, step, self.curriculum.steps_per_epoch)
 
+    def _arithmetic(self, bf16: bool) -> AbstractContextManager[None]:
+        if self.device.type != "cpu":
+            return cuda_precision(self.config.precision)
+        return nullcontext() if bf16 else cpu.fast_products(self.config, self.device)
+
     def update(self, step: int, batch: Batch) -> Tensor:
         """One optimiser step. Nothing in it waits for the device."""
         config = self.config
@@ -133,7 +139,7 @@ class Trainer:
             scenes["people"] = add_noise(scenes["people"], self.curriculum.noise(step))
 
         bf16 = cpu.uses_bf16(config, self.device)
-        with nullcontext() if bf16 else cpu.fast_products(config, self.device):
+        with self._arithmetic(bf16):
             with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, bf16):
                 losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)  # (sentences, longest)
             weights = self.curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses)
@@ -154,7 +160,7 @@ class Trainer:
         progress = self.progress
         losses = []
         self.model.train()
-        ahead = 2 if self.device.type == "cuda" else 0
+        ahead = 0 if self.device.type == "cpu" else 2
         for batch in prefetched(self.batch, range(progress.step, until), ahead):
             losses.append(self.update(progress.step, batch))
             progress.step += 1
@@ -225,7 +231,7 @@ class Trainer:
             "optimiser": self.optimiser.state_dict(),
             "average": self.average and self.average.model.state_dict(),
             "random": torch.get_rng_state(),
-            "cuda_random": torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else None,
+            "cuda_random": self.backend.get_rng_state(self.device) if self.backend else None,
         }
         save_checkpoint(self.run.last, self.learner.checkpoint() | state)
 
@@ -238,8 +244,8 @@ class Trainer:
         if self.average:
             self.average.model.load_state_dict(saved["average"])
         torch.set_rng_state(saved["random"])
-        if self.device.type == "cuda" and saved["cuda_random"] is not None:
-            torch.cuda.set_rng_state(saved["cuda_random"], self.device)
+        if self.backend and saved["cuda_random"] is not None:
+            self.backend.set_rng_state(saved["cuda_random"], self.device)
 
     def begin(self) -> None:
         """Go back to the last checkpoint and the log as it then was, or start both."""
@@ -338,6 +344,8 @@ def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run |
     run = Run.of(config, dataset)
     if config.threads:
         torch.set_num_threads(config.threads)
+    set_precision("float32")
+    set_determinism(config.deterministic)
     with locked(run.lock, wait):
         run.claim(config, dataset)
         if not run.trained.exists():
@@ -353,11 +361,9 @@ def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run |
                 carry_over(shorter or train(before, wait, quiet), run)
             if not quiet:
                 say(f"Training {run.folder}{' on demo data' if dataset.demo else ''}")
-            set_precision(config.precision)
             Trainer(config, dataset).fit(quiet)
         if config.tensorboard and not run.board.exists():
             Board(run, read_json(run.trained)["log"]).close()
-        set_precision("float32")
         if not run.samples.exists():
             learner = replace(Learner.load(run, config.device), config=config)
             write_json(run.samples, experiment.samples(learner, dataset), None)

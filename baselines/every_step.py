@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models import RecurrentCaptioner, Scenes, TimeSteps, in_loop, once_each, send, take
+from models import RecurrentCaptioner, Scenes, TimeSteps, in_loop, send, send_all, take
 
 
 def lstm_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,10 +70,11 @@ class EveryStepLSTM(RecurrentCaptioner):
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
         def word_gates(words: Tensor) -> Tensor:
-            return self.input_gates(self.dropout(self.embedding(send(words, self.embedding.weight))))
+            return self.input_gates(self.dropout(self.embedding(words)))
 
         steps = TimeSteps(tokens, keep, self.plain)
-        all_gates = once_each(word_gates, steps.inputs, False)  # so a word has one dropout mask in a batch
+        send_all(self.embedding.weight, layouts=[steps])
+        all_gates = steps.by_word(word_gates)  # so a word has one dropout mask in a batch
         images = self.encode(scenes)  # (sentences, width)
         image_gates = self._image_gates(self.dropout(take(images, steps.order)))
         recurrent_map = self.recurrent_map if self.plain else in_loop(self.recurrent_map)
@@ -85,7 +86,7 @@ class EveryStepLSTM(RecurrentCaptioner):
             output, cell = lstm_cell(gates + image_gates[:live] + recurrent_map(output[:live]), cell[:live])
             outputs.append(output)
 
-        sentence = keep.nonzero()[:, 0]  # of each kept token
+        sentence = steps.kept_sentences
         mixed = self._mix(
             take(torch.cat(outputs), steps.kept), take(images, sentence), take(self.gate(images), sentence)
         )

@@ -2,7 +2,8 @@
 
 python benchmarks/device.py --device cuda
 
-A model passes if its losses equal the CPU's, and on CUDA if no training step waits for the device.
+A model passes if its losses and gradients equal the CPU's, and on CUDA if no training step waits for the device.
+Steps are timed from the middle of a run, where scheduled sampling has begun, after some to warm up.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
@@ -22,6 +23,7 @@ import torch
 import workloads
 from workloads import seconds
 
+from curricula import set_dropout
 from easyfirst.runs import hardware
 from experiment import choose_device
 from train import Trainer, set_precision
@@ -31,11 +33,19 @@ CONFIGS = ["coco_vanilla", "yoga_vanilla", "yoga_text"] + [
 ]
 
 
-def difference_from_cpu(t: Trainer) -> float:
+def difference_from_cpu(t: Trainer) -> tuple[float, float]:
+    """The largest difference in a token's loss, and the gradient's relative one. Nothing random is left on."""
     scenes, tokens, lengths, _ = t.batch(0)
-    moved: Any = {name: x.cpu() for name, x in scenes.items() if isinstance(x, torch.Tensor)}
-    on_cpu = copy.deepcopy(t.model).cpu().eval().score(moved, tokens, lengths)
-    return float((t.model.eval().score(scenes, tokens, lengths).cpu() - on_cpu).abs().max())
+    results = []
+    for device in (t.device, torch.device("cpu")):
+        model = copy.deepcopy(t.model).to(device).train()  # cuDNN's GRU has a gradient in training mode only
+        set_dropout(model, 0)
+        moved: Any = {name: x.to(device) if x.is_floating_point() else x for name, x in cast(Any, scenes).items()}
+        losses, auxiliary = model(moved, tokens, lengths)
+        gradients = torch.autograd.grad(losses.mean() + auxiliary, list(model.parameters()), materialize_grads=True)
+        results.append((losses.detach().cpu(), torch.cat([gradient.flatten() for gradient in gradients]).cpu()))
+    (losses, gradient), (cpu_losses, cpu_gradient) = results
+    return float((losses - cpu_losses).abs().max()), float((gradient - cpu_gradient).norm() / cpu_gradient.norm())
 
 
 def waits(t: Trainer) -> int:
@@ -51,19 +61,22 @@ def waits(t: Trainer) -> int:
 
 def check(t: Trainer, precisions: list[str], steps: int) -> tuple[bool, list[str]]:
     set_precision("float32")
-    difference = difference_from_cpu(t)
+    difference, gradient = difference_from_cpu(t)
     times = []
-    sentences = next(t.val.blocks(t.val.distinct_scenes, 200))
+    sentences = next(t.val.blocks(t.val.distinct_scenes, 200 if t.device.type == "cpu" else 0))
+    t.model.eval()
     decoding = seconds(lambda: t.model.generate(t.val.scenes(sentences), 1, t.config.max_length)) / len(sentences)
     t.model.train()
+    middle = t.steps // 2
     for precision in precisions:
         t.config = replace(t.config, precision=precision)
-        set_precision(precision)
-        t.update(0, t.batch(0))
-        times.append(seconds(lambda: [t.update(step, t.batch(step)) for step in range(1, steps + 1)]) / steps)
+        for step in range(middle - 1 - steps // 2, middle):
+            t.update(step, t.batch(step))
+        times.append(seconds(lambda: [t.update(step, t.batch(step)) for step in range(middle, middle + steps)]) / steps)
     waited = waits(t)
-    return difference < 1e-3 and not waited, [
+    return max(difference, gradient) < 1e-3 and not waited, [
         f"{difference:.0e}",
+        f"{gradient:.0e}",
         str(waited),
         *(f"{1000 * s:.1f}" for s in (*times, decoding)),
     ]
@@ -77,7 +90,15 @@ def main() -> int:
     device = choose_device(args.device)
     passed = True
     precisions, steps = (["float32", "tf32", "bf16"], 20) if device.type == "cuda" else (["float32"], 1)
-    header = ["Config", "Check", "Off CPU by", "Waits", *(f"{p} step (ms)" for p in precisions), "Greedy scene (ms)"]
+    header = [
+        "Config",
+        "Check",
+        "Losses off by",
+        "Gradient off by",
+        "Waits",
+        *(f"{p} step (ms)" for p in precisions),
+        "Greedy scene (ms)",
+    ]
     print(f"{hardware(device)}\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.only:

@@ -41,7 +41,11 @@ def lstm(scratch: Path) -> Iterator[Case]:
     for step, when in ((0, "first epoch"), (trainer.steps - 1, "with scheduled sampling")):
         work = partial(trainer.update, step, trainer.batch(step))
         yield f"TimeSteps, {when}", work, patch("models.TimeSteps", _always(models.TimeSteps, 2, True))
-        yield f"once_each, {when}", work, patch("models.once_each", _always(models.once_each, 2, True))
+        yield (
+            f"by_word, {when}",
+            work,
+            patch("models.TimeSteps.by_word", lambda steps, function: function(steps.inputs)),
+        )
         yield f"in_loop, {when}", work, patch("models.in_loop", lambda layer: layer)
 
 

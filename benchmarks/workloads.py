@@ -94,15 +94,15 @@ def _poses(folder: Path) -> Path:
 def _videos(folder: Path) -> Path:
     """100 snippets a video, each with 0 to 4 people and 35 of that video's 150 scene words."""
     items = []
-    for n in range(80):
+    for n in range(220):
         lengths = 120 * RNG.beta(1, 2.2, 2 + RNG.geometric(0.37) - 1)
         starts = [RNG.uniform(0, 120 - length) for length in lengths]
         spans = sorted(zip(starts, starts + lengths, strict=True))
         items.append(Item(f"v_{n}", "train", [sentence(14.5, 6, 10648) for _ in spans], None, spans, 120))
     if SHARED:
-        items = videos.read_annotations(SHARED / "activitynet/train.json")[:80]
+        items = videos.read_annotations(SHARED / "activitynet/train.json")[:220]
         videos.tidy_events(items, Tally())
-    for item in items[:16]:
+    for item in items[:16] + items[80:]:  # enough events for a GPU's block of decoding
         item.split = "val"
 
     def load(item: Item) -> dict[str, Any]:
@@ -122,10 +122,14 @@ def _videos(folder: Path) -> Path:
     return _prepared(folder, "video", items, load, 10648)
 
 
-def trainer(config: str, scratch: Path, **overrides: Any) -> Trainer:
-    """The product's own trainer for a bundled config, at the paper's vocabulary size."""
-    name = config.partition("_")[0]
+def dataset(name: str, scratch: Path) -> Path:
     if not is_prepared(scratch / name):
         {"coco": _images, "yoga": _poses, "activitynet": _videos}[name](scratch / name)
-    values = {"data": scratch / name, "runs": scratch / "runs", "min_count": 1} | overrides
-    return Trainer(load_config(config, values), Dataset(scratch / name))
+    return scratch / name
+
+
+def trainer(config: str, scratch: Path, **overrides: Any) -> Trainer:
+    """The product's own trainer for a bundled config, at the paper's vocabulary size."""
+    folder = dataset(config.partition("_")[0], scratch)
+    values = {"data": folder, "runs": scratch / "runs", "min_count": 1} | overrides
+    return Trainer(load_config(config, values), Dataset(folder))

@@ -47,6 +47,7 @@ class Config:
     cpu_products: str = added_key("auto", "The library for a CPU's float32 products.", "auto", "default", "onednn")
     splits: tuple[str, ...] = key(("val", "test"), "The splits to decode and score after training.", "val", "test")
     checkpoint_seconds: float = key(120.0, "Time between saves of the last checkpoint.")
+    deterministic: bool = added_key(False, "On CUDA, use only kernels that repeat exactly, which is slower.")
     tensorboard: bool = added_key(False, "Also write the log for TensorBoard, in the run's folder.")
 
     # Data
@@ -118,7 +119,9 @@ class Config:
     clip_value: float = key(0.1, "Clamp each gradient element to this; 0 is off.")
     clip_norm: float = key(0.0, "Clip the global gradient norm to this; 0 is off.")
     ema: float = key(0.0, "Decay of the averaged weights that are validated and kept; 0 is off.", below=1)
-    precision: str = key("float32", "Training arithmetic; `tf32` matters on CUDA only.", "float32", "tf32", "bf16")
+    precision: str = key(
+        "auto", "Of training steps; `auto` is TF32 on CUDA, and float32 on a CPU.", "auto", "float32", "tf32", "bf16"
+    )
     validate_steps: int = key(0, "Steps between validations; 0 is once an epoch.")
     select_on: str = key("cider", "The greedy validation score that picks the checkpoint.", "cider", "bleu4", "bleu1")
     patience: int = key(0, "Stop after this many validations without a better score; 0 never stops.")
@@ -264,6 +267,7 @@ class Config:
             **dict.fromkeys(learned, self.difficulty == "concreteness"),
             **dict.fromkeys(("noise_max", "noise_units"), self.noise != "none"),
             "dropout_max": self.dropout_ramp,
+            "precision": self.precision != "float32",  # which is `auto` on a CPU, and was once the default
         }
 
     def teacher_config(self) -> Config | None:

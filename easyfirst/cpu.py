@@ -89,6 +89,8 @@ def uses_bf16(config: Config, device: torch.device) -> bool:
 def describe(config: Config, device: torch.device) -> str:
     """What a run's record adds to the name of its hardware."""
     facts = [", products: oneDNN"] if uses_onednn(config, device) else []
+    if device.type != "cpu":
+        facts.append(f", {'tf32' if config.precision == 'auto' else config.precision}")
     if config.precision == "bf16" and not uses_bf16(config, device):
         facts.append(", float32 in place of bf16")
     return "".join(facts)

@@ -34,7 +34,7 @@ def call(demo_data, monkeypatch, capsys, no_java):
     shutil.copytree(demo_data / "activitynet", "data")
     Path("tiny.yaml").write_text(yaml.safe_dump(TINY | {"data": "data", "min_count": 1, "max_length": 4, "lr": 0.02}))
 
-    def here(jobs, devices, work):
+    def here(jobs, devices, work, tick):
         for job in jobs:
             work(job.config)
             yield job, ""
@@ -216,7 +216,7 @@ def test_a_gpu_older_than_torchs_build_is_refused(monkeypatch):
     facts = {"is_available": True, "device_count": 1, "get_device_capability": (7, 0), "get_device_name": "V100"}
     for name, value in (facts | {"get_arch_list": ["sm_75", "sm_120"]}).items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, value=value: value)
-    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     with pytest.raises(UserError, match="no code for the V100"):
         devices.choose_device("auto")
 

@@ -43,14 +43,12 @@ def test_three_deviations_are_found_with_eight_seeds(world):
 def test_an_effect_as_large_as_the_margin_is_seldom_called_negligible(world, seeds):
     rng = np.random.default_rng(seeds)
     called = [simulated_verdicts(rng, world, seeds, planted=3, rows=2, margin=3) == ["negligible"] for _ in range(300)]
-    print(world, seeds, np.mean(called))
     assert np.mean(called) <= 0.05
 
 
 @pytest.mark.parametrize("world", ["seeds", "noise", "mixed"])
 def test_no_effect_is_found_negligible_with_eight_seeds(world):
     rng = np.random.default_rng(0)
-    print(world, np.mean([simulated_verdicts(rng, world, 8, rows=2, margin=3) == ["negligible"] for _ in range(200)]))
     assert np.mean([simulated_verdicts(rng, world, 8, rows=2, margin=3) == ["negligible"] for _ in range(200)]) >= 0.9
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import NamedTuple, NotRequired, TypedDict, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset, offsets, ranges
 from easyfirst.data.text import Vocabulary
+from easyfirst.devices import gpu_memory
 from easyfirst.files import Array
 
 T = TypeVar("T")
@@ -46,6 +48,10 @@ class Batch(NamedTuple):
     weights: Tensor  # shaped like `tokens`: each one's part in the loss
 
 
+# Each open dataset's arrays that are on a GPU. A run's training, teacher and decoding share them.
+_resident: WeakKeyDictionary[Dataset, dict[torch.device, dict[str, Tensor]]] = WeakKeyDictionary()
+
+
 class Features:
     """A dataset's floating-point arrays: on the GPU where they fit in a quarter of its free memory, else mapped."""
 
@@ -54,9 +60,12 @@ class Features:
         self.device = device
         self.scaling = scaling and (scaling[0].to(device), scaling[1])
         self.resident: dict[str, Tensor] = {}
-        for name in ("features", "people", "sentence_vectors") if device.type == "cuda" else ():
-            if name in dataset.arrays and dataset.arrays[name].nbytes < torch.cuda.mem_get_info(device)[0] / 4:
-                self.keep_on_device(name)
+        if device.type != "cpu":
+            self.resident = _resident.setdefault(dataset, {}).setdefault(device, {})
+            for name in ("features", "people", "sentence_vectors"):
+                absent = name in dataset.arrays and name not in self.resident
+                if absent and dataset.arrays[name].nbytes < gpu_memory(device)[0] / 4:
+                    self.keep_on_device(name)
 
     def keep_on_device(self, name: str) -> None:
         array = self.dataset.arrays[name]
@@ -65,15 +74,25 @@ class Features:
             self.resident[name][start : start + 8192] = torch.tensor(array[start : start + 8192])
 
     def get(self, name: str, rows: Array) -> Tensor:
-        if name in self.resident:
-            x = self.resident[name].index_select(0, torch.from_numpy(rows).to(self.device, non_blocking=True))
-        else:
-            x = torch.from_numpy(self.dataset.arrays[name][rows])
-            x = (x.pin_memory() if self.device.type == "cuda" else x).to(self.device, non_blocking=True)
-        if self.scaling and name == "features":
+        return self.get_all({name: rows})[name]
+
+    def get_all(self, rows: Mapping[str, Array]) -> dict[str, Tensor]:
+        """Some rows of each named array. For those on the device, the indices go in one upload."""
+        found = {}
+        there = [name for name in rows if name in self.resident]
+        if there:
+            joined = torch.from_numpy(np.concatenate([rows[name] for name in there])).to(self.device, non_blocking=True)
+            for name, index in zip(there, joined.split([len(rows[name]) for name in there]), strict=True):
+                found[name] = self.resident[name].index_select(0, index).float()
+        for name in rows.keys() - there:
+            x = torch.from_numpy(self.dataset.arrays[name][rows[name]])
+            found[name] = (
+                (x.pin_memory() if self.device.type == "cuda" else x).to(self.device, non_blocking=True).float()
+            )
+        if self.scaling and "features" in found:
             mean, deviation = self.scaling
-            return (x.float() - mean) / deviation
-        return x.float()
+            found["features"] = (found["features"] - mean) / deviation
+        return found
 
 
 class Examples:
@@ -110,9 +129,17 @@ class Examples:
 
     def blocks(self, sentences: Array, size: int = 0) -> Iterator[Array]:
         """Ascending sentences in blocks of about `size`, never parting an item."""
-        size = size or {"image": 1024, "pose": 256, "video": 64 if self.config.width > 256 else 256}[self.dataset.kind]
+        size = size or self._block_size()
         owners = self.owners[sentences]
         yield from np.split(sentences, np.setdiff1d(owners.searchsorted(owners[size::size]), [0]))
+
+    def _block_size(self) -> int:
+        """A block costs the same launches whatever its size, so on a GPU it is as large as the memory suits."""
+        size = {"image": 1024, "pose": 256, "video": 64 if self.config.width > 256 else 256}[self.dataset.kind]
+        if self.video and self.features.device.type != "cpu":
+            _, total = gpu_memory(self.features.device)
+            return max(size, min(512, total // (150 << 20)))
+        return size
 
     def text(self, sentences: Array) -> Text:
         return Text(torch.from_numpy(self.tokens[sentences]).long(), torch.from_numpy(self.lengths[sentences]))
@@ -131,24 +158,25 @@ class Examples:
     def scenes(self, sentences: Array) -> Scenes:
         """Videos must come whole and in order."""
         rows, counts = self.rows(sentences)
-        scenes: Scenes = {"features": self.features.get("features", rows), "rows": torch.from_numpy(counts)}
         if not self.video:
-            return scenes
+            return {"features": self.features.get("features", rows), "rows": torch.from_numpy(counts)}
         arrays = self.dataset.arrays
         owners = self.owners[sentences]
         captions = self.captions[sentences]
+        wanted = {"features": rows} | ({"sentence_vectors": captions} if "sentence_vectors" in arrays else {})
+        if "people" in arrays:
+            people = arrays["people_per_row"][rows].astype(np.int64)
+            wanted["people"] = ranges(self.dataset.people_starts[rows], people)
+        scenes = cast(Scenes, self.features.get_all(wanted))
+        scenes["rows"] = torch.from_numpy(counts)
         video_starts = np.flatnonzero((sentences == self.firsts[owners]) | self.dataset.clips)
         scenes["events"] = torch.from_numpy(np.diff(video_starts, append=len(sentences)))
         if "people" in arrays:
-            people = arrays["people_per_row"][rows].astype(np.int64)
-            scenes["people"] = self.features.get("people", ranges(self.dataset.people_starts[rows], people))
             scenes["people_per_row"] = torch.from_numpy(people)
         if "scene_words" in arrays:
             first, last = arrays["word_spans"][captions].T + self.dataset.starts["scene_words"][self.items[owners]]
             words = arrays["scene_words"][_evenly(first, last, counts)]
             scenes["scene_words"] = torch.from_numpy(self.ids[words]).long()
-        if "sentence_vectors" in arrays:
-            scenes["sentence_vectors"] = self.features.get("sentence_vectors", captions)
         if "speech" in arrays:
             spoken = np.minimum(arrays["speech_lengths"][captions], self.config.speech_words).astype(np.int64)
             words = arrays["speech"][ranges(self.dataset.speech_starts[captions], spoken)]

@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -323,3 +324,19 @@ def latex_document(tables: Sequence[Table]) -> str:
     return "\n".join(
         [start, r"\begin{document}", *(latex(table) + r"\clearpage" for table in tables), r"\end{document}", ""]
     )
+
+
+def summary(tables: Sequence[Table]) -> str:
+    """Up to three tables whole. Of more, a line for each, and whole only those with a verdict to show."""
+    if len(tables) <= 3:
+        return "\n".join(map(terminal, tables))
+    lines = []
+    shown = []
+    for table in tables:
+        verdicts = table.verdicts()
+        counts = Counter(verdict.outcome for verdict in verdicts)
+        one_seed = verdicts and all(v.comparison and v.comparison.effect.n < 2 for v in verdicts)
+        outcome = "one seed, so no verdicts" if one_seed else ", ".join(f"{n} {name}" for name, n in counts.items())
+        lines.append(f"{table.name:<26} {len(table.lines):>3} rows  {outcome}".rstrip())
+        shown += [table] if counts.keys() - {"inconclusive"} else []
+    return "\n".join([*lines, "", *map(terminal, shown if len(shown) <= 3 else ())])

@@ -29,7 +29,8 @@ def _verdicts(tables: Sequence[Table], verdicts: Sequence[Verdict]) -> Iterable[
     yield ". The first two need p &lt; 0.05 after Holm's correction within their table, and the third an interval "
     yield "inside the table's margin. Intervals are 95% and uncorrected. Unless noted, they cover both seed and "
     yield "test-set variation.</p>"
-    for n, table in enumerate(tables):
+    settled = {verdict.table for verdict in verdicts if verdict.outcome != "inconclusive"}
+    for n, table in sorted(enumerate(tables), key=lambda pair: pair[1].name not in settled):
         own = [verdict for verdict in verdicts if verdict.table == table.name]
         if own:
             yield f'<h4><a href="#table{n}">{escape(table.title)}</a></h4><ul class="claims">'

@@ -40,6 +40,7 @@ class Run:
         self.statistics = self.folder / "statistics.json"
         self.code = self.folder / "code.json"
         self.samples = self.folder / "samples.json"
+        self.notices = self.folder / "notices.txt"  # what it said, if a sweep ran it
         self.board = self.folder / "tensorboard"
 
     @classmethod

@@ -110,8 +110,9 @@ def diversity(paragraphs: Sequence[Sequence[str] | None]) -> Scores:
 class Scorer:
     """Use it in a `with` block, which ends METEOR's process."""
 
-    def __init__(self) -> None:
+    def __init__(self, meteor: bool = True) -> None:
         self.meteor = java.Meteor()
+        self.with_meteor = meteor
 
     def __enter__(self) -> Scorer:
         return self
@@ -162,6 +163,8 @@ class Scorer:
             ("rouge_l", Rouge().compute_score),
             ("cider", Cider().compute_score),
         ):
+            if name == "meteor" and not self.with_meteor:
+                continue
             if name == "cider" and len(ours) < 2:
                 scores.fail(
                     [name], "CIDEr weighs words by their rarity across items, so it needs two or more", retry=False

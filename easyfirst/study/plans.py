@@ -248,7 +248,7 @@ def make_plan(spec: TableSpec, request: Request, results: Path, open_data: Calla
         if floor_items and any(_items(variant) != floor_items for variant in variants):
             line["other_items"] = True
             line["note"] = f"{note} Trains on other items than the floor, so it is not set against it.".strip()
-        seeds = request.seeds or (1 if dataset.demo else row.get("seeds", spec["seeds"]))
+        seeds = request.seeds or (spec.get("demo_seeds", 1) if dataset.demo else row.get("seeds", spec["seeds"]))
         for offset in range(spec["first_seed"], spec["first_seed"] + seeds):
             configs = [_seeded(variant, offset, spec.get("own_subsets", False)) for variant in variants]
             named = {run_name(config, open_data(config.data)): config for config in configs}

@@ -102,6 +102,7 @@ class TableSpec(TypedDict):
     paper_metrics: NotRequired[list[str]]
     sizes: NotRequired[list[int]]
     demo_sizes: NotRequired[list[int]]
+    demo_seeds: NotRequired[int]  # on demo data, in place of one; such a table is no part of a sweep over real data
     saving_at: NotRequired[int]
     floor: NotRequired[bool]
     grid: NotRequired[bool]  # some of its rows come from lists of values
@@ -181,7 +182,12 @@ def _check(spec: Spec, where: object) -> None:
     metrics = METRICS + [name for name in spec["metrics"] if "/" in name]  # pairs of opposites
     _one_of("metric", spec["metrics"], metrics, where)
     _one_of("metric", [spec["compare_on"], *(c["metric"] for c in claims)], REGRESSION if fitted else metrics, where)
-    counts = [spec["seeds"], spec.get("saving_at", 1), *(row.get("seeds", 1) for row in rows)]
+    counts = [
+        spec["seeds"],
+        spec.get("saving_at", 1),
+        spec.get("demo_seeds", 1),
+        *(row.get("seeds", 1) for row in rows),
+    ]
     offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
     if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
         raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
@@ -194,7 +200,10 @@ def _check(spec: Spec, where: object) -> None:
         raise ValueError("each of `margins` must be a number above 0")
     if fitted and any("group" in row for row in rows):
         raise ValueError("a regression has one baseline, so its rows take no `group`")
-    if max(spec["seeds"], *(row.get("seeds", 1) for row in rows)) > MOST_SEEDS or spec["first_seed"] >= 2**31:
+    if (
+        max(spec["seeds"], spec.get("demo_seeds", 1), *(row.get("seeds", 1) for row in rows)) > MOST_SEEDS
+        or spec["first_seed"] >= 2**31
+    ):
         raise ValueError(f"the limits are {MOST_SEEDS} seeds, and a first_seed below {2**31}")
     if fitted and len(set(spec.get("sizes") or ())) < 2:
         raise ValueError("a regression needs two or more `sizes`")

@@ -28,6 +28,8 @@ class Job:
     name: str
     config: Config
     after: str | None = None  # its teacher's name
+    seconds: float = 0.0  # as estimated, for a worker
+    scoring_seconds: float = 0.0  # and for the sweep's own process
 
 
 def _serve(pipe: Connection, work: Callable[[Config], object]) -> None:
@@ -76,11 +78,15 @@ class _Worker:
 
 
 def run_jobs(
-    jobs: Sequence[Job], devices: Sequence[str], work: Callable[[Config], object]
+    jobs: Sequence[Job],
+    devices: Sequence[str],
+    work: Callable[[Config], object],
+    tick: Callable[[Sequence[Job]], object] = lambda running: None,
 ) -> Generator[tuple[Job, str], None, None]:
     """Yield each job as it ends, with "" or why it failed. There is one worker for each entry of `devices`.
 
     `work` raises BlockingIOError while another sweep has the run; the job is then tried again later.
+    `tick` hears of the running jobs about once a second.
     """
     waiting = list(jobs)
     unfinished = {job.name for job in jobs}
@@ -103,6 +109,7 @@ def run_jobs(
                     if slot not in workers or not workers[slot].process.is_alive():
                         workers[slot] = _Worker(work)
                     workers[slot].pipe.send(replace(chosen.config, device=devices[slot]))
+            tick(list(running.values()))
             if ended:  # only now, so that the workers are busy while the caller scores
                 yield ended.pop(0)
             pipes: dict[Any, int] = {workers[slot].pipe: slot for slot in running}
