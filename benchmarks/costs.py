@@ -27,7 +27,7 @@ from experiment import costs
 from train import Trainer
 
 SEEDS = 3
-ITEMS = {"coco": (113_287, 5000, 5000), "yoga": (18_651, 2332, 2332), "activitynet": (10_009, 2460, 2457)}
+ITEMS = {"coco": (113_287, 5000, 5000), "yoga": (14_127, 2246, 2332), "activitynet": (10_009, 2460, 2457)}
 ITEMS["youcook2"] = (1333, 457, 457)
 EVENTS = 7.7 / 3.65  # of a YouCook2 video over an ActivityNet one, whose shapes stand in for it
 

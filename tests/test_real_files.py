@@ -13,10 +13,11 @@ import prepare_data
 import train
 from easyfirst.config import load_config
 from easyfirst.data.media.decoding import read_image
-from easyfirst.data.readers.images import locate_images
+from easyfirst.data.readers.images import locate_images, read_flickr8k
+from easyfirst.data.readers.predictions import read_predictions
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.data.readers.words import read_word_vectors
-from easyfirst.data.writer import Item
+from easyfirst.data.writer import Item, Tally
 from easyfirst.errors import UserError
 
 
@@ -313,3 +314,24 @@ def test_the_concreteness_command_reads_the_same_forms(header, row, words, monke
 def test_the_concreteness_command_refuses_what_is_ambiguous(text, message, monkeypatch):
     with pytest.raises(SystemExit, match=message):
         concreteness_command(text, monkeypatch)
+
+
+def test_unusual_spaces_in_predictions_part_words():
+    path = dump(Path("p.json"), {"v": [{"sentence": "a\xa0dog\u2009runs\tfast"}]})
+    assert read_predictions(path)[0] == {"v": ["a dog runs fast"]}
+
+
+def test_flickr8k_names_match_their_lists_in_any_letter_case(tmp_path):
+    Path("Flickr8k.token.txt").write_text("A.JPG#0\tone\na.jpg#1\ttwo\nb.jpg#0\tthree\nc.jpg#0\tfour\n")
+    for split, name in (("train", "a"), ("dev", "b"), ("test", "c")):
+        Path(f"Flickr_8k.{split}Images.txt").write_text(f"{name}.jpg\n")
+    tally = Tally()
+    assert read_flickr8k(tmp_path, 0, tally)[1][0].captions == ["one", "two"]
+    assert "another letter case" in "".join(tally.lines())
+
+
+def test_skipping_a_splits_only_item_leaves_it_empty_and_says_so(prepare):
+    np.save("good.npy", np.ones(3))
+    Path("bad.npy").write_text("cut")
+    Path("m.csv").write_text("file,split,caption\ngood.npy,train,a dog\nbad.npy,val,a cat\n")
+    assert counted(prepare("manifest", "m.csv", "--skip-bad"))["splits lost their only item, and are empty"] == 1

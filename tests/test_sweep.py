@@ -266,6 +266,22 @@ def test_a_dead_worker_fails_only_its_run_and_its_students():
     assert Path("order").read_text() == "23"
 
 
+def _miss_a_signal(config):
+    if config.seed:
+        signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, lambda *_: os._exit(7)))
+        Path("pid").write_text(str(os.getpid()))
+        time.sleep(500)
+
+
+def test_a_worker_that_misses_a_signal_is_asked_again_and_not_killed(monkeypatch):
+    monkeypatch.setattr("multiprocessing.process.BaseProcess.kill", lambda process: pytest.fail("it was killed"))
+    running = run_jobs([Job("quick", Config()), Job("deaf", Config(seed=1))], ["cpu"] * 2, _miss_a_signal)
+    next(running)
+    wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
+    running.close()
+    assert ended(Path("pid").read_text())
+
+
 def test_one_question_gets_its_controls():
     def rows(*chosen, config="flickr8k_vanilla"):
         return [row["name"] for row in table_specs.comparison(config, load_config(config), "image", chosen)["rows"]]

@@ -8,7 +8,7 @@ import re
 import shutil
 import time
 import zlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -295,7 +295,10 @@ def _describe(folder: Path, source: Source, items: list[Item], state: dict[str, 
     tally = Tally(source.tally.entries | state["tally"])
     split = np.load(folder / "split.npy") if names else np.zeros(0)
     sizes = {name: int((split == i).sum()) for i, name in enumerate(SPLITS)}
-    empty = [name for name in SPLITS if not sizes[name] and name in {"train", *(item.split for item in items)}]
+    given = Counter(item.split for item in items)
+    for name in (name for name in SPLITS[1:] if not sizes[name] and given[name] == 1):
+        tally.add("splits lost their only item, and are empty", name)  # which is no sign of ids that do not match
+    empty = [name for name in SPLITS if not sizes[name] and (name == "train" or given[name] > 1)]
     if empty:
         shutil.rmtree(folder)
         message = f"no {empty[0]} item is left. Check the ids, splits and features."

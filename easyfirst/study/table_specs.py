@@ -132,7 +132,8 @@ def _one_of(what: str, values: Sequence[object], choices: Sequence[object], wher
 
 def _used(names: str | Sequence[str], where: object) -> dict[str, Any]:
     known = presets()
-    names = [names] if isinstance(names, str) else names
+    spelt = {name.lower(): name for name in known}
+    names = [spelt.get(str(name).lower(), name) for name in ([names] if isinstance(names, str) else names)]
     _one_of("curriculum", names, list(known), where)
     return {key: value for name in names for key, value in known[name].items()}
 

@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from tqdm import tqdm
@@ -77,6 +78,19 @@ class _Worker:
         theirs.close()
 
 
+def _stop(processes: Sequence[BaseProcess]) -> None:
+    """Ask again every second: of two signals that come together, a library's thread can take both and wake nobody."""
+    deadline = time.monotonic() + GRACE_SECONDS
+    while (alive := [process for process in processes if process.is_alive()]) and time.monotonic() < deadline:
+        for process in alive:
+            process.terminate()
+        again = time.monotonic() + 1
+        for process in alive:
+            process.join(max(0, again - time.monotonic()))
+    for process in alive:
+        process.kill()
+
+
 def run_jobs(
     jobs: Sequence[Job],
     devices: Sequence[str],
@@ -132,8 +146,4 @@ def run_jobs(
                 failed.update([job.name] if answer else [])
                 ended.append((job, answer))
     finally:
-        for worker in workers.values():
-            worker.process.terminate()
-        for worker in workers.values():
-            worker.process.join(GRACE_SECONDS)
-            worker.process.kill()
+        _stop([worker.process for worker in workers.values()])

@@ -194,6 +194,11 @@ def read_flickr8k(source: Path, seed: int, tally: Tally) -> tuple[str, list[Item
         raise UserError(f"{folder} has some of the split lists, but not Flickr_8k.{missing[0]}Images.txt.")
     else:
         listed = sorted((name, SPLIT_NAMES[s]) for s, file in lists.items() if file for name in read_text(file).split())
+    unlisted = {name.lower(): name for name in captions.keys() - dict(listed).keys()}
+    for name, _ in listed:
+        if name.lower() in unlisted:
+            captions[name] = [*captions.pop(unlisted.pop(name.lower())), *captions.get(name, [])]
+            tally.add("images are named in another letter case than in their split's list; matched", name)
     for name in sorted(captions.keys() - dict(listed).keys()):
         tally.add("images in no split left out", name)
     return "flickr8k", [Item(name, split, captions.get(name, []), Path(name)) for name, split in listed]

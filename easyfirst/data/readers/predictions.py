@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ Starts = dict[str, list[float]]  # by id: when each event starts, in the order o
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"a caption is {'null' if value is None else type(value).__name__}, not text")
-    return value
+    return re.sub(r"[^\S \n]", " ", value)  # the published Div-2 and RE-4 split at plain spaces alone
 
 
 def _check_length(text: str, name: str, path: Path) -> None:
