@@ -777,8 +777,23 @@ class EasyWords:
         """Make this the loss of a Hugging Face Trainer, which counts the labels over its ranks and accumulation."""
         if trainer.args.label_smoothing_factor:
             raise ValueError("this loss would replace the Trainer's label smoothing; set label_smoothing_factor=0")
+        encoder_decoder = getattr(getattr(trainer.model, "config", None), "is_encoder_decoder", None)
+        if encoder_decoder and self.shift:
+            raise ValueError("an encoder-decoder's logits predict their own place's label, so it needs shift=False")
+        if encoder_decoder is False and not self.shift:
+            warnings.warn("this model is no encoder-decoder, so it probably needs shift=True", stacklevel=2)
 
         def compute(outputs: Any, labels: Tensor, num_items_in_batch: Tensor | None = None) -> Tensor:
             return self.loss(outputs["logits"], labels, trainer.state.global_step, num_items_in_batch)
 
+        def with_decoder_inputs(model: Any, inputs: Any, *more: Any, **options: Any) -> Any:
+            """The Trainer keeps the labels from the model, which would have made its decoder's inputs of them."""
+            if "decoder_input_ids" not in inputs:
+                inputs = {**inputs, "decoder_input_ids": shift_right(labels=inputs["labels"])}
+            return trainers_own(model, inputs, *more, **options)
+
         trainer.compute_loss_func = compute
+        if encoder_decoder and hasattr(trainer.model, "prepare_decoder_input_ids_from_labels"):
+            shift_right = trainer.model.prepare_decoder_input_ids_from_labels
+            trainers_own = trainer.compute_loss
+            trainer.compute_loss = with_decoder_inputs

@@ -120,7 +120,8 @@ def test_coots_provided_embeddings(tmp_path, prepare, kind, options, expected):
 
 def test_humanml3ds_squeezed_and_nan_clips(tmp_path, prepare):
     root = tmp_path / "HumanML3D"
-    clips = {"000990": np.ones((22, 3)), "007975": np.full((5, 22, 3), np.nan), "000001": np.ones((5, 22, 3))}
+    moving = np.random.default_rng(0).normal(size=(5, 22, 3))
+    clips = {"000990": moving[0], "007975": np.full((5, 22, 3), np.nan), "000001": moving}
     for folder in ("new_joints", "texts"):
         (root / folder).mkdir(parents=True)
     for name, joints in clips.items():

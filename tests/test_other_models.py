@@ -190,14 +190,17 @@ def test_easy_words_refuses_what_would_weight_the_wrong_labels():
         EasyWords({9: 1.0}, NUMBERED, **options)
 
 
-def test_a_trainer_takes_the_same_step_with_and_without_accumulation(tmp_path):
+@pytest.mark.parametrize("name", ["llama", "bart"])
+def test_a_trainer_takes_the_same_step_with_and_without_accumulation(tmp_path, name):
     transformers = pytest.importorskip("transformers")
     pytest.importorskip("accelerate")
-    start = transformers.LlamaForCausalLM(transformers.LlamaConfig(**WIDE))
+    kind = transformers.AutoModelForCausalLM if name == "llama" else transformers.AutoModelForSeq2SeqLM
+    start = kind.from_config(transformers.AutoConfig.for_model(name, **ARCHITECTURES[name][0]))
+    set_dropout(start, 0)
     rows = [[1, 3, 4, 4], [2, 1, 1, -100], [-100, 2, 3, -100], [1, 1, 2, 3]]
     data = [{"input_ids": torch.tensor(row).clamp(min=0), "labels": torch.tensor(row)} for row in rows]
 
-    def step(accumulation, switch):
+    def step(accumulation, switch, shift=name == "llama"):
         model = copy.deepcopy(start)
         options = {"per_device_train_batch_size": 4 // accumulation, "gradient_accumulation_steps": accumulation}
         options |= {"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0, "save_strategy": "no", "use_cpu": True}
@@ -205,7 +208,7 @@ def test_a_trainer_takes_the_same_step_with_and_without_accumulation(tmp_path):
             model, transformers.TrainingArguments(tmp_path, max_steps=1, **options), train_dataset=data
         )
         if switch is not None:
-            EasyWords({1: 0, 2: 0, 3: 2, 4: 2}, NUMBERED, switch=switch, shift=True).attach(trainer)
+            EasyWords({1: 0, 2: 0, 3: 2, 4: 2}, NUMBERED, switch=switch, shift=shift).attach(trainer)
         trainer.train()
         return model.lm_head.weight
 
@@ -213,6 +216,8 @@ def test_a_trainer_takes_the_same_step_with_and_without_accumulation(tmp_path):
     assert torch.allclose(step(2, 0), plain, atol=1e-6)
     assert torch.allclose(step(4, 1), easy, atol=1e-6)
     assert not torch.allclose(easy, plain, atol=1e-4)
+    with pytest.raises(ValueError, match="shift=False") if name == "bart" else pytest.warns(match="shift=True"):
+        step(1, 1, shift=name == "bart")
 
 
 def test_a_draws_weights_line_up_with_labels_and_with_words_in_pieces():

@@ -13,7 +13,7 @@ LONG = 24 * 3600
 START = 5  # seconds for a worker to import torch; METEOR takes about as long again
 QUICK_TABLES = """Real results from a download, in under an hour on two cores:
   bash run_all.sh --download --tables youcook2_speech_ablation --seeds 2    CLearViD's parts (5 MB)
-  bash run_all.sh --download --tables flickr8k_quick --seeds 2              concrete words first (1 GB)"""
+  bash run_all.sh --download --tables flickr8k_quick                        concrete words first (1 GB)"""
 
 
 def wall_seconds(jobs: Sequence[Job], workers: int, on_cpu: bool) -> float:
