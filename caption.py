@@ -176,10 +176,15 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
         for what, counted in dataset.description["report"].items():
             say(f"{counted['count']} {what} (first: {counted['first']})")
         examples = learner.examples(learner.features(dataset), dataset.split("train"), every_event=True)
-        found = zip(map(dataset.record, examples.items), learner.describe(examples, learner.config.beam), strict=True)
+        records = [dataset.record(item) for item in examples.items]
+        described = learner.describe(examples, learner.config.beam)
+        if learner.writes_paragraphs:  # whose sentences have no times, so the paragraph spans all the segments
+            described = [[" ".join(sentences)] for sentences in described]
+            for record in records:
+                record["timestamps"] = [[record["timestamps"][0][0], max(end for _, end in record["timestamps"])]]
         return [
             {"file": record["id"], "caption": text} | (dict(zip(("start", "end"), span, strict=True)) if span else {})
-            for record, sentences in found
+            for record, sentences in zip(records, described, strict=True)
             for text, span in zip(sentences, record.get("timestamps", [None]), strict=True)
         ]
 

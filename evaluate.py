@@ -38,7 +38,8 @@ def _predictions(learner: Learner, examples: Examples) -> Any:
     results = {}
     for record, sentences in pairs:
         events = sorted(zip(record["timestamps"], sentences, strict=False), key=lambda event: event[0][0])
-        results[record["id"]] = [{"sentence": text, "timestamp": span} for span, text in events]
+        timed = [{"sentence": text, "timestamp": span} for span, text in events]
+        results[record["id"]] = [{"sentence": text} for text in sentences] if learner.writes_paragraphs else timed
     return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
 
 

@@ -61,6 +61,10 @@ class Scenes(TypedDict):
     sentence_vectors: NotRequired[Tensor]  # (sentences, width): the VL loss's targets
     speech: NotRequired[Tensor]  # (all spoken words,): word ids, one event after another
     speech_lengths: NotRequired[Tensor]  # (sentences,): spoken words in each event, which may be none
+    # For a model that `reads_whole_videos`, `features` holds each video's rows once, and these place the events.
+    videos: NotRequired[Tensor]  # (sentences, 2): its video's first row of `features`, and number of rows
+    spans: NotRequired[Tensor]  # (sentences, 2): the event's first and last row, counted within its video
+    seconds: NotRequired[Tensor]  # (sentences,): its video's duration, rounded down
 
 
 def send(tensor: Tensor, like: Tensor) -> Tensor:
@@ -128,6 +132,9 @@ class Captioner(nn.Module):
 
     learns = True  # false for a floor, which is given the training set to memorise instead
     reads_speech = False  # whether its vocabulary must hold the spoken words too
+    reads_whole_videos = False  # or only each event's own rows
+    writes_paragraphs = False  # `generate` gives one for each video, which the model's `sentences` splits
+    _draws: int | None = None  # while `draw` runs, the steps that `perturbed` has seen
 
     @staticmethod
     def vocabulary(words: Sequence[str]) -> list[str]:
@@ -167,12 +174,34 @@ class Captioner(nn.Module):
         logits, auxiliary = self.predict(scenes, tokens, lengths, keep)
         return spread(self.token_loss(full_precision(logits), tokens, keep), keep), auxiliary
 
-    @torch.no_grad()
-    def score(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
+    def log_probabilities(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         """log P(token | scene, earlier tokens), shaped like `tokens`."""
         keep = within(lengths, tokens.size(1))
         logits, _ = self.predict(scenes, tokens, lengths, keep)
         return -spread(Captioner.token_loss(self, full_precision(logits), tokens, keep), keep)
+
+    @torch.no_grad()
+    def score(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
+        """`log_probabilities`, without a gradient."""
+        return self.log_probabilities(scenes, tokens, lengths)
+
+    def perturbed(self, logits: Tensor) -> Tensor:
+        """`generate` passes each step's logits through this. The largest of logits + Gumbel noise is a softmax draw."""
+        if self._draws is None:
+            return logits
+        self._draws += 1
+        return logits - (-torch.rand_like(logits, dtype=torch.float32).log()).log()
+
+    def draw(self, scenes: Scenes, max_length: int = 20) -> list[list[int]]:
+        """Like `generate`, with each word drawn from the model's distribution."""
+        self._draws = 0
+        try:
+            captions = self.generate(scenes, 1, max_length)
+            if not self._draws:
+                raise NotImplementedError(f"{type(self).__name__}.generate must pass its logits through self.perturbed")
+        finally:
+            self._draws = None
+        return captions
 
 
 class Average:
@@ -183,11 +212,14 @@ class Average:
         self.decay = decay
         self._mean: list[Tensor] = list(self.model.parameters())
         self._live: list[Tensor] = list(model.parameters())
+        self._buffers = list(zip(self.model.buffers(), model.buffers(), strict=True))  # such as a batch norm's means
 
     @torch.no_grad()
     def update(self, step: int) -> None:
         decay = min(self.decay, (1 + step) / (10 + step))
         torch._foreach_lerp_(self._mean, self._live, 1 - decay)
+        for ours, live in self._buffers:
+            ours.copy_(live)
 
 
 # 2. The image and pose captioners. Token 0 is start, end and padding; the last token is the unknown word.
@@ -303,7 +335,7 @@ class RecurrentCaptioner(Captioner):
 
         def step(words: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
             output, state = self.advance(gates_of(words), state, parents)
-            return self.output(output), state
+            return self.perturbed(self.output(output)), state
 
         return step
 
@@ -937,7 +969,9 @@ class VLTinT(ParagraphCaptioner):
         return lambda x, speaking: self.head(x)
 
     def _penalised(self, logits: Tensor, said: Tensor) -> Tensor:
-        """`said` is (sentences, words so far)."""
+        """`said` is (sentences, words so far). Draws come from the model's own distribution, with no penalties."""
+        if self._draws is not None:
+            return self.perturbed(logits)
         if self.length_pull:
             logits[:, EOS] += self.length_pull * (said.size(1) - self.usual_words)
         if self.repeat_penalty:

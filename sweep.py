@@ -125,14 +125,17 @@ def list_jobs(plans: Sequence[Plan], reuse: bool) -> dict[str, Job]:
             if plan.stored["split"] not in stored.get("splits", {}):
                 splits = {*config.splits, *(jobs[name].config.splits if name in jobs else ())}
                 jobs[name] = Job(name, replace(config, splits=tuple(sorted(splits))))
-    teachers = {}
-    for job in jobs.values():
+    teachers: dict[str, Job] = {}
+    unchecked = list(jobs.values())
+    for job in unchecked:
         dataset = open_data(job.config.data)
-        teacher = job.config.teacher_config()
+        teacher = job.config.prerequisite()
         experiment.check(replace(job.config, device="auto"), dataset)  # under Slurm, the GPUs are elsewhere
         if teacher and not Run.of(job.config, dataset).trained.exists():
             job.after = run_name(teacher, dataset)
-            teachers[job.after] = Job(job.after, teacher)
+            if job.after not in teachers:
+                teachers[job.after] = Job(job.after, teacher)
+                unchecked.append(teachers[job.after])  # a first stage may have a teacher of its own
     return teachers | jobs
 
 

@@ -52,7 +52,10 @@ def learning_rate(config: Config, step: int, steps_per_epoch: int) -> float:
         return config.lr * (1 - progress) / (1 - config.warmup)
     if config.lr_schedule == "cosine":
         return config.lr * (1 + math.cos(math.pi * (progress - config.warmup) / (1 - config.warmup))) / 2
-    decays = step // steps_per_epoch // config.lr_decay_epochs if config.lr_schedule == "step" else 0
+    if config.lr_schedule == "inverse_root":
+        return config.lr * math.sqrt(config.warmup / progress)
+    epoch = max(0, step // steps_per_epoch - config.lr_decay_delay)
+    decays = epoch // config.lr_decay_epochs if config.lr_schedule == "step" else 0
     return config.lr * config.lr_decay**decays
 
 
@@ -79,13 +82,14 @@ class Progress:
     unlogged: list[float] = field(default_factory=list)  # the losses since the last line of the log
     log: list[dict[str, Any]] = field(default_factory=list)
     early: list[list[int]] = field(default_factory=list)  # BLEU's counts at the last validation within stage 1's steps
+    cpu_seconds: float = 0.0  # of all threads. Unlike `seconds`, other work on the machine hardly changes it.
 
 
 class Trainer:
     """The one training loop. It knows no model and no curriculum by name."""
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        self.config = config
+        self.config = config.own_stage()
         self.run = Run.of(config, dataset)
         self.progress = Progress()
         self.board: Board | None = None
@@ -97,7 +101,11 @@ class Trainer:
         features = self.learner.features(dataset)
         self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
         self.val = self.learner.examples(features, dataset.validation_items())
-        self.curriculum = experiment.build_curriculum(self.learner, self.examples)
+        self.second_stage = experiment.build_second_stage(self.learner, self.examples)
+        if self.second_stage and config.dropout_ramp:
+            set_dropout(self.model, config.dropout_max)
+        config = self.config
+        self.curriculum = experiment.build_curriculum(replace(self.learner, config=config), self.examples)
         self.noise_unit = experiment.noise_unit(config, self.examples)
         self.optimiser = make_optimiser(self.model, config)
         self.average = Average(self.model, config.ema) if config.ema else None
@@ -112,7 +120,7 @@ class Trainer:
 
     def _follow_schedules(self, step: int) -> None:
         epoch = step // self.curriculum.steps_per_epoch
-        if epoch != self.epoch:
+        if epoch != self.epoch and not self.second_stage:
             self.epoch = epoch
             self.model.set_epoch(epoch)
             rate = self.curriculum.dropout(step)
@@ -127,11 +135,18 @@ class Trainer:
             return cuda_precision(self.config.precision)
         return nullcontext() if bf16 else cpu.fast_products(self.config, self.device)
 
-    def update(self, step: int, batch: Batch) -> Tensor:
-        """One optimiser step. Nothing in it waits for the device."""
-        config = self.config
+    def _likelihood_loss(self, step: int, batch: Batch, bf16: bool) -> Tensor:
         scenes, tokens, lengths, weights = batch
-        if not weights.any():
+        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, bf16):
+            losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)  # (sentences, longest)
+        weights = self.curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses)
+        return (weights * losses).sum() + auxiliary  # Yu et al., Eq. 3; with equal weights, Eq. 2
+
+    def update(self, step: int, batch: Batch) -> Tensor:
+        """One optimiser step. Nothing in it waits for the device, unless a second stage has to draw captions."""
+        config = self.config
+        scenes = batch.scenes
+        if not batch.weights.any():
             return torch.zeros((), device=self.device)
         self._follow_schedules(step)
         scenes["features"] = add_noise(scenes["features"], self.curriculum.noise(step))
@@ -140,10 +155,12 @@ class Trainer:
 
         bf16 = cpu.uses_bf16(config, self.device)
         with self._arithmetic(bf16):
-            with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, bf16):
-                losses, auxiliary = self.model(scenes, tokens, lengths, weights > 0)  # (sentences, longest)
-            weights = self.curriculum.reweigh(step, weights.to(self.device, non_blocking=True), losses)
-            loss = (weights * losses).sum() + auxiliary  # Yu et al., Eq. 3; with equal weights, Eq. 2
+            if self.second_stage:
+                loss = self.second_stage.loss(batch, self.curriculum.draw(step).sentences)
+                if self.second_stage.likelihood_weight:
+                    loss = loss + self.second_stage.likelihood_weight * self._likelihood_loss(step, batch, bf16)
+            else:
+                loss = self._likelihood_loss(step, batch, bf16)
             self.optimiser.zero_grad()
             loss.backward()
         if config.clip_value:
@@ -247,18 +264,32 @@ class Trainer:
         if self.backend and saved["cuda_random"] is not None:
             self.backend.set_rng_state(saved["cuda_random"], self.device)
 
+    def _continue_from(self, first: Run) -> None:
+        """Weights that the first stage lacks, such as discriminators, stay as they start."""
+        weights = load_checkpoint(first.best)["weights"]
+        for model in (self.model, self.kept.model):
+            model.load_state_dict(model.state_dict() | weights)
+        so_far = read_json(first.trained)
+        self.progress.seconds = so_far["seconds"]
+        self.progress.cpu_seconds = so_far.get("cpu_seconds", so_far["seconds"])
+
     def begin(self) -> None:
         """Go back to the last checkpoint and the log as it then was, or start both."""
         if self.run.last.exists():
             self.restore()
+        elif first := self.learner.config.first_stage():
+            self._continue_from(Run.of(first, self.examples.dataset))
         self.run.log.write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.log))
         self.board = Board(self.run, self.progress.log) if self.config.tensorboard else None
         if not self.progress.log:
             words = self.examples.dataset.arrays["lengths"][self.examples.captions]
-            speech = {}
+            cut = {}
             if self.model.reads_speech:
                 spoken = self.examples.dataset.arrays["speech_lengths"][self.examples.captions]
-                speech["events_with_speech_cut"] = int((spoken > self.config.speech_words).sum())
+                cut["events_with_speech_cut"] = int((spoken > self.config.speech_words).sum())
+            if hasattr(self.model, "rows_read"):
+                rows = np.diff(self.examples.dataset.starts["features"])[self.examples.items]
+                cut["videos_cut"] = int((rows > self.model.rows_read).sum())
             self.note(
                 items=len(self.examples.items),
                 training_sentences=len(words),
@@ -266,7 +297,7 @@ class Trainer:
                 vocabulary=len(self.learner.vocabulary),
                 parameters=sum(weight.numel() for weight in self.model.parameters()),
                 stage1_steps=self.curriculum.switch,
-                **speech,
+                **cut,
                 **self.curriculum.describe(),
             )
             self.save()
@@ -285,6 +316,7 @@ class Trainer:
         every = config.validate_steps or self.curriculum.steps_per_epoch
 
         saved = clock = time.monotonic()
+        cpu_before = time.process_time() - progress.cpu_seconds
         bar = tqdm(total=self.steps, initial=progress.step, unit="step", disable=quiet or None, leave=False)
         with bar, held_signals() as signals:
             while progress.step < self.steps and not 0 < config.patience <= progress.stale:
@@ -298,6 +330,7 @@ class Trainer:
                     bar.set_postfix(progress.log[-1].get("val") or {"loss": progress.log[-1]["loss"]}, refresh=False)
                 bar.update(progress.step - bar.n)
                 progress.seconds = progress.seconds + time.monotonic() - clock
+                progress.cpu_seconds = time.process_time() - cpu_before
                 clock = time.monotonic()
                 if signals or clock - saved >= config.checkpoint_seconds:
                     self.save()
@@ -333,7 +366,7 @@ def memorise(config: Config, dataset: Dataset) -> None:
 
 
 def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run | None = None) -> Run:
-    """Do whatever a run still lacks, its teacher first, up to its predictions.
+    """Do whatever a run still lacks, its teacher or first stage first, up to its predictions.
 
     If another process is at work on the run, wait for it, or without `wait` raise BlockingIOError.
     `shorter` is the run that this one extends, if that is not under `runs`.
@@ -353,9 +386,9 @@ def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run |
         if config.model == FLOOR and not run.trained.exists():
             memorise(config, dataset)
         if not run.trained.exists():
-            teacher = config.teacher_config()
-            if teacher and not Run.of(teacher, dataset).trained.exists():
-                train(teacher, wait, quiet)
+            earlier = config.prerequisite()
+            if earlier and not Run.of(earlier, dataset).trained.exists():
+                train(earlier, wait, quiet)
             before = config.shorter()
             if before and not run.last.exists():
                 carry_over(shorter or train(before, wait, quiet), run)

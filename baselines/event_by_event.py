@@ -64,8 +64,10 @@ class EventByEvent(ParagraphCaptioner):
         mish: bool = False,
         label_smoothing: float = 0.1,
         unlikelihood: float = 0.0,
+        corrected: bool = True,
     ) -> None:
         super().__init__(label_smoothing, unlikelihood)
+        self.corrected = corrected  # false is the Transformer-XL of older checkpoints: see docs/formats.md
         self.video_slots = video_slots
         self.text_slots = max(max_words + 2, max_length + 1)
         self.word_table = nn.Embedding(vocab_size, word_width)
@@ -96,7 +98,8 @@ class EventByEvent(ParagraphCaptioner):
         event.real = torch.cat([event.real.view(len(ids), -1), ids != PAD], 1)
         if features is None:
             features = table.new_zeros(*ids.shape, self.video_proj.linear.in_features)
-        x = self.word_proj(take(table, ids)) + self.video_proj(features) + self.type_table.weight[int(first > 0)]
+        words = F.embedding(send(ids, table), table, padding_idx=PAD if self.corrected else None)
+        x = self.word_proj(words) + self.video_proj(features) + self.type_table.weight[int(first > 0)]
         if self.absolute_positions:
             x = x + sinusoids(send(slots, x), x.size(2)).flatten(1)
         visible = event.real[:, None] & ((event.slots < self.video_slots) | (event.slots <= slots[:, None]))
@@ -151,7 +154,7 @@ class EventByEvent(ParagraphCaptioner):
             while t < min(max_length, self.text_slots - 1) and not ended.all():
                 x = self._read(event, words[sentences, t : t + 1], self.video_slots + t)
                 t = t + 1
-                chosen = self.choose(self.head(x[:, 0])).masked_fill(ended, PAD)
+                chosen = self.choose(self.perturbed(self.head(x[:, 0]))).masked_fill(ended, PAD)
                 words[sentences, t] = chosen
                 ended = ended | (chosen == EOS)
             self._read(event, words[sentences, t : None if self.reads_padding else t + 1], self.video_slots + t)

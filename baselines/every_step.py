@@ -114,4 +114,5 @@ class EveryStepLSTM(RecurrentCaptioner):
 
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 20) -> list[list[int]]:
-        return self.search(self.image_gain * self.encode(scenes), beam, max_length)
+        gain = self.image_gain if self._draws is None else 1.0
+        return self.search(gain * self.encode(scenes), beam, max_length)

@@ -183,8 +183,7 @@ class PrefixLanguageModel(Captioner):
         losses = self._word_losses(scenes, tokens, lengths, self.label_smoothing)
         return losses if keep is None else losses * send(keep, losses), 0.0
 
-    @torch.no_grad()
-    def score(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
+    def log_probabilities(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         return -self._word_losses(scenes, tokens, lengths, 0.0)
 
     def _search(self, prefix: Tensor, beam: int, max_pieces: int) -> list[list[int]]:
@@ -201,7 +200,9 @@ class PrefixLanguageModel(Captioner):
             states = self.body(inputs_embeds=inputs, use_cache=True, **{keyword: cache}).last_hidden_state
             reached = list(map(self.speller.after, nodes[parents].tolist(), pieces.tolist()))
             allowed = send(self.speller.allowed(reached), states)
-            return self.output(states[:, -1]).masked_fill(~allowed, -math.inf), nodes.new_tensor(reached)
+            return self.perturbed(self.output(states[:, -1])).masked_fill(~allowed, -math.inf), nodes.new_tensor(
+                reached
+            )
 
         return beam_search(step, torch.zeros(len(prefix), dtype=torch.long, device=prefix.device), beam, max_pieces)
 

@@ -44,7 +44,7 @@ class SimpleCaptioner(Captioner):
     def _search(self, features: Tensor, beam: int, max_length: int) -> list[list[int]]:
         def step(words: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
             state = torch.cat([state[parents], words[:, None]], 1)  # a hypothesis's scene, then its words
-            return self.logits(features[state[:, 0]], state[:, 1:])[:, -1], state
+            return self.perturbed(self.logits(features[state[:, 0]], state[:, 1:])[:, -1]), state
 
         scenes = torch.arange(len(features), device=features.device)
         return beam_search(step, scenes[:, None], beam, max_length, unknown=False)

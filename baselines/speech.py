@@ -172,8 +172,7 @@ class SpeechVLTinT(VLTinT):
         loss = loss + self.unlikelihood * unlikelihood_term(p[:, 1:], is_earlier)
         return spread(loss, keep), vl_loss
 
-    @torch.no_grad()
-    def score(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
+    def log_probabilities(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         keep = within(lengths, tokens.size(1))
         mixture, targets, _ = self._teacher_forced(scenes, tokens, lengths, keep)
         return spread((mixture.probability(targets[keep][:, None])[:, 0] + TINY).log(), keep)

@@ -12,8 +12,8 @@ from baselines.event_by_event import Event, EventByEvent
 from baselines.parts import Cache, feed_forward_network
 from models import (
     Dropout,
-    layer_norm,
     send,
+    send_all,
     sinusoids,
 )
 
@@ -24,7 +24,7 @@ class XLLayer(nn.Module):
     score_ij = ((q_i + u) . k_j + (q_i + v) . W R_i-j) / sqrt(head width)
     """
 
-    def __init__(self, width: int, dropout: float, mish: bool) -> None:
+    def __init__(self, width: int, dropout: float, mish: bool, eps: float = 1e-5) -> None:
         super().__init__()
         self.query = nn.Linear(width, width, bias=False)
         self.key = nn.Linear(width, width, bias=False)
@@ -33,29 +33,46 @@ class XLLayer(nn.Module):
         self.position = nn.Linear(width, width, bias=False)
         self.feed_forward = feed_forward_network(width, mish, Dropout(dropout))
         self.dropout = Dropout(dropout)
-        self.attn_norm = layer_norm(width)
-        self.ff_norm = layer_norm(width)
+        self.attn_norm = nn.LayerNorm(width, eps)
+        self.ff_norm = nn.LayerNorm(width, eps)
 
     def remember(self, x: Tensor, cache: Cache) -> list[Tensor]:
         return [cache.extend("keys", self.key(x)), cache.extend("values", self.value(x))]
 
-    def forward(self, x: Tensor, visible: Tensor, distance: Tensor, biases: Tensor, cache: Cache) -> Tensor:
+    def forward(
+        self, x: Tensor, visible: Tensor, distance: Tensor, biases: Tensor, cache: Cache, asker: Tensor | None = None
+    ) -> Tensor:
         """x is (videos, new slots, width). `distance` is (new slots, keys), and indexes cache["positions"], W R.
 
-        `biases` is u and v: (2, heads, 1, head width).
+        `biases` is u and v: (2, heads, 1, head width). `asker`, shaped like `distance`, is the new slot whose query
+        gives each pair's position score, or -1 for no score. By default it is the pair's own.
         """
         u, v = biases
         cache.extend("inputs", x)
         whole = (self.query(x), *self.remember(x, cache), cache["positions"])
         q, keys, values, r = (part.unflatten(2, (len(u), -1)).transpose(1, 2) for part in whole)  # (videos, heads, ...)
 
-        at_each_distance = (q + v) @ r.mT
-        by_position = at_each_distance.gather(3, distance.expand(*q.shape[:2], -1, -1)) / math.sqrt(q.size(3))
-        by_position = by_position.masked_fill(~visible[:, None], -math.inf)
+        at_each_distance = (q + v) @ r.mT / math.sqrt(q.size(3))  # (videos, heads, new slots, distances)
+        asker = torch.arange(x.size(1), device=x.device)[:, None] if asker is None else asker
+        pairs = asker.clamp(min=0) * r.size(2) + distance
+        by_position = at_each_distance.flatten(2).gather(2, pairs.flatten().expand(*q.shape[:2], -1))
+        by_position = (by_position.unflatten(2, pairs.shape) * (asker >= 0)).masked_fill(~visible[:, None], -math.inf)
         y = F.scaled_dot_product_attention((q + u).to(keys.dtype), keys, values, by_position)  # adds the two scores
 
         x = self.attn_norm(x + self.dropout(self.out(y.transpose(1, 2).flatten(2))))
         return self.ff_norm(x + self.dropout(self.feed_forward(x)))
+
+
+def released_positions(distance: Tensor, keys: int) -> tuple[Tensor, Tensor]:
+    """The distance and the asker that the release gives each pair, from the true distances, (new slots, keys).
+
+    It re-slices a table made for causal attention, though video slots also see later ones. So the next slot gets no
+    position score, and one n >= 2 slots ahead gets the next slot's query at the distance `keys` + 1 - n.
+    """
+    own = torch.arange(len(distance))[:, None]
+    ahead = distance < -1
+    asker = torch.where(ahead, own + 1, own).masked_fill(distance == -1, -1)
+    return torch.where(ahead, keys + 1 + distance, distance), asker
 
 
 class TransformerXL(EventByEvent):
@@ -70,7 +87,8 @@ class TransformerXL(EventByEvent):
     recurrent_gradient = False
 
     def build(self, width: int, layers: int, heads: int, dropout: float, mish: bool) -> None:
-        self.layers = nn.ModuleList(XLLayer(width, dropout, mish) for _ in range(layers))
+        eps = 1e-5 if self.corrected else 1e-12
+        self.layers = nn.ModuleList(XLLayer(width, dropout, mish, eps) for _ in range(layers))
         self.biases = nn.Parameter(0.02 * torch.randn(2, heads, 1, width // heads))
 
     def run_layers(self, x: Tensor, visible: Tensor, event: Event) -> Tensor:
@@ -90,9 +108,13 @@ class TransformerXL(EventByEvent):
                     inputs = event.previous.caches[depth]["inputs"][: len(x)]
                     layer.remember(inputs if self.recurrent_gradient else inputs.detach(), cache)
         x = self.dropout(x)
-        distance = send(queries[:, None] - keys + total, x)
+        distance = queries[:, None] - keys
+        asker = torch.arange(len(queries))[:, None]
+        if self.corrected:
+            distance, asker = released_positions(distance, 2 * total if event.previous else total)
+        distance, asker = send_all(x, distance + total, asker)
         for layer, cache in zip(self.layers, event.caches, strict=True):
-            x = layer(x, visible, distance, self.biases, cache)
+            x = layer(x, visible, distance, self.biases, cache, asker)
         return self.dropout(x)
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import Cache, feed_forward_network, padded, self_attend
+from baselines.parts import Cache, SampleNorm, feed_forward_network, padded, self_attend
 from models import (
     BOS,
     EOS,
@@ -24,16 +24,15 @@ from models import (
 
 
 class Residual(nn.Module):
-    """The vanilla transformer's LN(x + D(y)), whose LN divides by the sample deviation plus 1e-6."""
+    """The vanilla transformer's SN(x + D(y))."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.dropout = Dropout(dropout)
-        self.norm = nn.LayerNorm(width)  # for its gain and bias
+        self.norm = SampleNorm(width)
 
     def forward(self, y: Tensor, x: Tensor) -> Tensor:
-        x = x + self.dropout(y)
-        return self.norm.weight * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + 1e-6) + self.norm.bias
+        return self.norm(x + self.dropout(y))
 
 
 class VanillaLayer(nn.Module):
@@ -81,12 +80,14 @@ class VanillaTransformer(ParagraphCaptioner):
         mish: bool = False,
         label_smoothing: float = 0.1,
         unlikelihood: float = 0.0,
+        corrected: bool = True,
     ) -> None:
         super().__init__(label_smoothing, unlikelihood)
         self.rows = video_slots - 2
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(width, vocab_size)
-        self.video_in = nn.Sequential(nn.LayerNorm(feature_width), Dropout(dropout), nn.Linear(feature_width, width))
+        norm = SampleNorm if corrected else nn.LayerNorm  # as in older checkpoints: see docs/formats.md
+        self.video_in = nn.Sequential(norm(feature_width), Dropout(dropout), nn.Linear(feature_width, width))
         self.encoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=False) for _ in range(layers))
         self.decoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=True) for _ in range(layers))
 
@@ -131,5 +132,5 @@ class VanillaTransformer(ParagraphCaptioner):
         words = torch.full((len(scenes["rows"]), 1), BOS)
         while words.size(1) <= max_length and not (words == EOS).any(1).all():
             x = self._decode(words[:, -1:], words.size(1) - 1, caches)
-            words = torch.cat([words, self.choose(self.output(x[:, 0]))[:, None]], 1)
+            words = torch.cat([words, self.choose(self.perturbed(self.output(x[:, 0])))[:, None]], 1)
         return self.until_end(words[:, 1:])

@@ -40,7 +40,7 @@ def runs_of(name: str) -> set[Config]:
         for size in [size for size in spec.get("sizes", [0]) if size or not row.get("subsets_only")]:
             found |= set(Request({}).configs(spec, row, {"subset": size, "splits": [spec["split"]]}))
     plain = {replace(config, splits=()) for config in found}
-    return found | {teacher for config in found if (teacher := config.teacher_config()) and teacher not in plain}
+    return found | {teacher for config in found if (teacher := config.prerequisite()) and teacher not in plain}
 
 
 def main() -> None:

@@ -2,3 +2,4 @@
 base: activitynet_mart
 model: vanilla
 video_slots: 102
+batch_size: 4  # videos: about the release's 16 events

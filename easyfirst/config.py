@@ -18,6 +18,7 @@ _PACKAGE = Path(__file__).resolve().parent
 SCRIPTS = _PACKAGE / "flat" if (_PACKAGE / "flat").is_dir() else _PACKAGE.parent  # in a wheel, or in a checkout
 CONFIGS = SCRIPTS / "configs"
 FLOOR = "nearest"  # the model that trains nothing
+CORRECTED = ("vanilla", "xl", "xlrg")  # the models whose first form differed from their released programs
 
 
 def key(default: Any, doc: str, *choices: str, low: float = 0, below: float = math.inf) -> Any:
@@ -29,9 +30,9 @@ def added_key(default: Any, doc: str, *choices: str, low: float = 0, below: floa
     return field(default=default, metadata=key(default, doc, *choices, low=low, below=below).metadata, kw_only=True)
 
 
-def offered_key(default: str, doc: str) -> Any:
+def offered_key(default: str, doc: str, added: bool = False) -> Any:
     """A key whose choices are declared beside their code, and given here through `offer`."""
-    return field(default=default, metadata={"doc": doc, "choices": [], "offered": True})
+    return field(default=default, metadata={"doc": doc, "choices": [], "offered": True}, kw_only=added)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class Config:
     model: str = key(
         "lstm",
         "Images: `lstm`, `every_step`, `language_model`. Poses: `gru`, `text`. "
-        "Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`. Any data: `nearest`, the floor. "
+        "Videos: `vltint`, `speech_vltint`, `vanilla`, `xl`, `xlrg`, `mart`, `memory_transformer`, `pdvc`, `adv_inf`, "
+        "`gvd`. Any data: `nearest`, the floor. "
         "Your own: `package.module:Class`.",
     )
     model_args: tuple[tuple[str, str], ...] = added_key(  # each name, with its value as JSON
@@ -81,9 +83,14 @@ class Config:
     heads: int = key(12, "Videos: attention heads.", low=1)
     word_width: int = key(512, "Videos: width of the word table.", low=1, below=8193)
     word_vectors: str = key("", "Videos: start the word table from GloVe text, or an .npz of `words` and `vectors`.")
-    video_slots: int = key(100, "Videos: slots for an event's rows, CLS and SEP.", low=3, below=10_001)
+    video_slots: int = key(
+        100,
+        "Videos: slots for an event's rows, CLS and SEP. `memory_transformer`, `pdvc`, `gvd`: the whole video's rows.",
+        low=3,
+        below=10_001,
+    )
     mish: bool = key(False, "Videos: Mish in place of every ReLU and GELU.")
-    label_smoothing: float = key(0.1, "The target's mass on wrong words. Not in `lstm`, `gru` or `text`.", below=1)
+    label_smoothing: float = key(0.1, "The target's mass on wrong words. Not in every model.", below=1)
     unlikelihood: float = key(0.1, "Videos: weight of the penalty on repeating a word.")
     vl_weight: float = key(1.0, "VLTinT: weight of the VL loss.")
     hard_selection: bool = key(False, "VLTinT: HAM's hard selection.")
@@ -95,6 +102,9 @@ class Config:
     speech_min_count: int = added_key(
         3, "`speech_vltint`: a word of the speech alone needs this many occurrences.", low=1
     )
+    corrected: bool = added_key(True, "`vanilla`, `xl`, `xlrg`: false is their first form, to go on with an older run.")
+    motion_width: int = added_key(0, "`adv_inf`, `gvd`: how many of the features' last columns are motion.")
+    context_epochs: int = added_key(10, "`adv_inf`: the epochs before it reads its state from the event before.")
     language_model: str = added_key("distilbert/distilgpt2", "`language_model`: a causal model's hub name, or folder.")
     prefix_length: int = added_key(2, "`language_model`: the vectors that stand for the image.", low=1, below=257)
     nearest_items: int = added_key(
@@ -109,9 +119,10 @@ class Config:
     batch_size: int = key(10, "Items in a batch.", low=1)
     captions_per_item: int = key(5, "Images and poses: captions drawn for each item.", low=1, below=1001)
     lr: float = key(5e-4, "AdamW's learning rate.")
-    lr_schedule: str = key("step", "How the rate falls.", "step", "linear", "cosine", "constant")
+    lr_schedule: str = key("step", "How the rate falls.", "step", "linear", "cosine", "constant", "inverse_root")
     lr_decay: float = key(0.8, "`step`: the factor.")
     lr_decay_epochs: int = key(3, "`step`: the epochs between decays.", low=1)
+    lr_decay_delay: int = added_key(0, "`step`: every decay comes this many epochs later.")
     warmup: float = key(0.0, "The share of the steps over which the rate rises from 0.", below=1)
     beta2: float = key(0.999, "AdamW's second-moment decay.", below=1)
     adam_eps: float = key(1e-8, "AdamW's epsilon.")
@@ -126,6 +137,13 @@ class Config:
     select_on: str = key("cider", "The greedy validation score that picks the checkpoint.", "cider", "bleu4", "bleu1")
     patience: int = key(0, "Stop after this many validations without a better score; 0 never stops.")
     patience_from_peak: bool = key(False, "Count patience from the epoch at which ramps peak, with or without ramps.")
+
+    # A second stage
+    second_stage: str = offered_key("none", "Go on from the run's best weights, with another loss.", added=True)
+    second_epochs: int = added_key(10, "Its length.", low=1, below=1_000_001)
+    second_lr: float = added_key(1e-5, "Its learning rate, which is constant for `self_critical`.")
+    likelihood_weight: float = added_key(0.1, "`self_critical`: weight of the usual loss, beside the reward's 2.")
+    rarity_weight: float = added_key(0.0, "`self_critical`: weight of the reward for rare 4-grams.")
 
     # Curriculum over sentences or words
     difficulty: str = offered_key("none", "What makes an example hard.")
@@ -161,7 +179,7 @@ class Config:
     ramp_epochs: float = key(0.0, "When the ramps peak; 0 is epoch 25, or halfway through a run of under 50.")
 
     # Evaluation
-    beam: int = key(10, "Images and poses: beam size; 1 is greedy.", low=1, below=1001)
+    beam: int = key(10, "Images and poses: beam size. `adv_inf`: the sentences drawn. 1 is greedy.", low=1, below=1001)
     max_length: int = key(20, "The most tokens to generate.", low=1, below=1001)
     image_gain: float = added_key(1.0, "`every_step`: decoding multiplies the projected image by this.", below=100)
     repeat_penalty: float = added_key(0.0, "VLTinT: taken off the logit of a word that the sentence already has.")
@@ -192,6 +210,9 @@ class Config:
                 (self.held_out and not self.held_out_after)
                 or (self.difficulty == "loss" and self.teacher == "held" and not 0 < self.subset <= self.held_out_after)
             ),
+            "lr_schedule=inverse_root falls from the end of the warm-up, so it needs a warmup above 0": (
+                self.lr_schedule == "inverse_root" and not self.warmup
+            ),
             "stage1_epochs must be below epochs": self.stage1_epochs >= self.first_epochs,
             "width must be even": self.width % 2,
             "each of opposites must be two words and a slash, as in left/right": (
@@ -209,6 +230,12 @@ class Config:
         arguments = tuple(sorted((name.removeprefix(PREFIX), json.dumps(own[name], sort_keys=True)) for name in own))
         return cls(**{name: value for name, value in values.items() if name not in own}, model_args=arguments)
 
+    @classmethod
+    def stored(cls, values: Mapping[str, Any], where: object) -> Config:
+        """From a run's own record. One that lacks the key `corrected` is from before the correction."""
+        known = checked(values, where)
+        return cls.of({"corrected": known.get("model") not in CORRECTED} | known)
+
     @property
     def first_epochs(self) -> int:
         """The length before any extension. The curriculum's schedule stays that of this length."""
@@ -216,9 +243,32 @@ class Config:
 
     def shorter(self) -> Config | None:
         """The run that this one extends."""
-        if not self.extends:
+        if not self.extends or self.first_stage():
             return None
         return replace(self, epochs=int(self.extends[-1]), extends=self.extends[:-1], out="", splits=())
+
+    def first_stage(self) -> Config | None:
+        """The run from whose best weights this one's second stage starts."""
+        if self.second_stage == "none" or self.model == FLOOR:
+            return None
+        return replace(self, second_stage="none", out="", splits=())
+
+    def own_stage(self) -> Config:
+        """How this run itself trains. A second stage has its own length and rate, and no curriculum."""
+        if not self.first_stage():
+            return self
+        rewarded = self.second_stage == "self_critical"
+        return replace(
+            self.vanilla(),
+            epochs=self.second_epochs,
+            extends=(),
+            lr=self.second_lr,
+            lr_schedule="constant" if rewarded else "step",
+            warmup=0.0,
+            dropout=self.dropout_max if self.dropout_ramp else self.dropout,
+            patience=self.patience * rewarded,  # greedy validation cannot see discriminators
+            ema=self.ema * rewarded,
+        )
 
     @property
     def stage1(self) -> float:
@@ -256,7 +306,8 @@ class Config:
         if self.model == FLOOR and self != self.floor():
             return self.floor().settings()
         ignored = PLACES + [n for n, used in self._conditional().items() if not used]
-        return {n: v for n, v in self.plain().items() if n not in ignored and getattr(self, n) != KEYS[n].default}
+        found = {n: v for n, v in self.plain().items() if n not in ignored and getattr(self, n) != KEYS[n].default}
+        return found | ({"corrected": True} if self.corrected and self.model in CORRECTED else {})
 
     def _conditional(self) -> dict[str, bool]:
         learned = ("neighbours", "neighbour_search", "neighbour_vectors", "concreteness_min_count")
@@ -267,18 +318,26 @@ class Config:
             **dict.fromkeys(learned, self.difficulty == "concreteness"),
             **dict.fromkeys(("noise_max", "noise_units"), self.noise != "none"),
             "dropout_max": self.dropout_ramp,
+            **dict.fromkeys(("second_epochs", "second_lr"), self.second_stage != "none"),
+            **dict.fromkeys(("likelihood_weight", "rarity_weight"), self.second_stage == "self_critical"),
+            "corrected": False,  # older runs lack the key, so it is the corrected form that `settings` marks
             "precision": self.precision != "float32",  # which is `auto` on a CPU, and was once the default
         }
 
     def teacher_config(self) -> Config | None:
-        """The run that must finish before this one can start."""
+        """The run from which this one's difficulties come."""
         if self.model == FLOOR:
             return None
         vanilla = replace(self.vanilla(), out="", splits=(), epochs=self.first_epochs, extends=())
+        vanilla = replace(vanilla, second_stage="none")
         if self.difficulty == "loss" and self.teacher != "self":
             return replace(vanilla, subset=0, held_out=self.teacher == "held")
         by_model = self.difficulty == "concreteness" and self.neighbour_vectors == "model"
         return vanilla if self.difficulty in ("loss", "dependence") or by_model else None
+
+    def prerequisite(self) -> Config | None:
+        """The run that must finish before this one can start."""
+        return self.first_stage() or self.teacher_config()
 
 
 KEYS = {entry.name: entry for entry in fields(Config)}

@@ -12,12 +12,14 @@ from experiment.difficulties import DIFFICULTIES, word_scores
 from experiment.idle import effective, idle_notices
 from experiment.learner import Learner
 from experiment.report_samples import samples
+from experiment.second_stages import build_second_stage
 
 __all__ = [
     "DIFFICULTIES",
     "MODELS",
     "Learner",
     "build_curriculum",
+    "build_second_stage",
     "check",
     "choose_device",
     "effective",

@@ -9,7 +9,7 @@ from torch import nn
 
 import baselines
 import models
-from easyfirst.config import Config, checked
+from easyfirst.config import FLOOR, Config, checked
 from easyfirst.data.dataset import Dataset
 from easyfirst.devices import choose_device
 from easyfirst.errors import UserError, need, unknown
@@ -33,6 +33,10 @@ MODELS = {
     "xl": Entry(baselines.TransformerXL, "video"),
     "xlrg": Entry(baselines.TransformerXLRG, "video"),
     "mart": Entry(baselines.MART, "video"),
+    "memory_transformer": Entry(baselines.MemoryTransformer, "video"),
+    "pdvc": Entry(baselines.PDVC, "video"),
+    "adv_inf": Entry(baselines.AdvInf, "video"),
+    "gvd": Entry(baselines.GVD, "video"),
     "nearest": Entry(baselines.Nearest, "any"),
 }
 
@@ -76,8 +80,10 @@ def arguments(config: Config, dataset: Dataset, tokens: list[str], caption_token
 def check(config: Config, dataset: Dataset) -> None:
     """Refuse, before any work, a config that cannot run on this dataset."""
     captioner, kind = entry(config.model)
-    arguments(config, dataset, [], 0)
-    checked({name: getattr(config, name) for name in ("difficulty", "selection", "pacing")}, "the config")
+    taken = arguments(config, dataset, [], 0)
+    checked(
+        {name: getattr(config, name) for name in ("difficulty", "selection", "pacing", "second_stage")}, "the config"
+    )
     if kind not in (dataset.kind, "any"):
         fitting = ", ".join(name for name, (_, reads) in MODELS.items() if reads in (dataset.kind, "any"))
         raise UserError(
@@ -87,8 +93,14 @@ def check(config: Config, dataset: Dataset) -> None:
         raise UserError(
             f"{dataset.folder} has no speech. Prepare it with --speech or `subtitles`, or use model=vltint."
         )
-    if kind == "video" and not is_own(config.model) and config.width % config.heads:
+    if "heads" in taken and not is_own(config.model) and config.width % config.heads:
         raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
+    if config.model == "pdvc" and config.width % 4:
+        raise UserError(f"model=pdvc needs a width that is a multiple of 4, not {config.width}.")
+    if taken.get("motion_width", 0) >= dataset.width("features"):
+        raise UserError(f"motion_width must be below the {dataset.width('features')} columns of {dataset.folder}.")
+    if config.second_stage == "discriminators" and config.model not in ("adv_inf", FLOOR):
+        raise UserError("second_stage=discriminators is for model=adv_inf. Any model can take self_critical.")
     if kind == "video" and (config.retrieval or config.opposites or config.recall):
         raise UserError("retrieval, recall and opposites are measured for images and poses only.")
     if dataset.kind == "video" and (config.scene_use or config.difficulty == "dependence"):
@@ -104,6 +116,10 @@ def check(config: Config, dataset: Dataset) -> None:
     if kind in ("image", "pose") and config.word_vectors:
         raise UserError("word_vectors is for the video models only.")
     items = len(dataset.training_items(config))
+    if config.first_stage() and min(items, config.batch_size) < 2:
+        raise UserError(
+            "a second stage sets a batch's items against each other, so it needs a batch_size of 2 or more."
+        )
     learns_concreteness = config.difficulty == "concreteness" or config.scene_use
     if items < 2 and (config.difficulty == "dependence" or (learns_concreteness and dataset.kind != "video")):
         raise UserError("concreteness and scene dependence compare scenes, so they need at least 2 training items.")

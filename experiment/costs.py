@@ -52,7 +52,7 @@ class Rates(NamedTuple):
 def like(config: Config) -> Config:
     """Configs that are equal in this form are timed once."""
     free = ["seed", "subset", "subset_seed", "held_out", "lr", "ramp_epochs", "splits", "out", "extends", "mish"]
-    free += ["start_from", "word_vectors", "tensorboard", "dropout"]
+    free += ["start_from", "word_vectors", "tensorboard", "dropout", "second_lr"]
     return replace(config.vanilla(), **{name: getattr(Config, name) for name in free})
 
 
@@ -88,7 +88,8 @@ def _step_seconds(trainer: Any) -> float:
 def _decoding_seconds(learner: Learner, examples: Examples, items: Array, beam: int) -> float:
     """An untrained model never ends a sentence, so it is stopped at the length at which a trained one would."""
     config = learner.config
-    words = min(config.max_length, round(examples.lengths.mean()) + 1 + examples.video * 2)
+    usual = examples.lengths.sum() / (len(examples.items) if learner.writes_paragraphs else len(examples.lengths))
+    words = min(config.max_length, round(usual) + 1 + examples.video * 2)
     brief = replace(learner, config=replace(config, max_length=words))
     some = learner.examples(examples.features, items)
     return _timed(lambda: brief.describe(some, beam), learner.device)[0] / len(items)
@@ -122,9 +123,9 @@ def measure(config: Config, dataset: Dataset, make_trainer: Callable[[Config, Da
     if examples.video and (learner.device.type != "cpu" or config.width <= 256):
         few = val[:128] if learner.device.type != "cpu" else val[:32]  # a whole block, or enough to fill the core
     greedy = _decoding_seconds(learner, examples, few, 1)
-    decode = (
-        greedy if examples.video or config.beam == 1 else _decoding_seconds(learner, examples, few[:32], config.beam)
-    )
+    decode = greedy
+    if config.beam > 1 and (not examples.video or config.second_stage == "discriminators"):
+        decode = _decoding_seconds(learner, examples, few[: 4 if examples.video else 32], config.beam)
     pair = 0.0
     if config.retrieval:
         vectors = learner.vectors(learner.examples(examples.features, val[:8]))
@@ -138,11 +139,12 @@ def measure(config: Config, dataset: Dataset, make_trainer: Callable[[Config, Da
 
 
 def steps_of(config: Config, sizes: Sizes) -> int:
-    return 0 if config.model == FLOOR else config.epochs * config.steps_per_epoch(sizes.train)
+    return 0 if config.model == FLOOR else config.own_stage().epochs * config.steps_per_epoch(sizes.train)
 
 
 def run_seconds(config: Config, sizes: Sizes, rates: Rates, steps_done: int = 0) -> float:
     """A worker's time. It assumes that patience never stops the run."""
+    config = config.own_stage()
     per_epoch = config.steps_per_epoch(sizes.train)
     steps = max(0, steps_of(config, sizes) - steps_done)
     hides = config.difficulty != "none" and (config.level, config.selection, config.pacing) == (

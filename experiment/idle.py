@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from easyfirst.config import FLOOR, KEYS, PLACES, Config
+from easyfirst.config import CORRECTED, FLOOR, KEYS, PLACES, Config
 from easyfirst.data.dataset import Dataset
 from experiment.catalogue import MODELS, argument_names, entry
 from experiment.own_models import is_own
@@ -49,7 +49,13 @@ def _conditions(config: Config, dataset: Dataset) -> dict[str, tuple[str, bool]]
         "dropout_max": ("dropout_ramp", config.dropout_ramp),
         "dropout": ("no dropout_ramp", not config.dropout_ramp),
         "ramp_epochs": ("a ramp", config.noise == "ramp" or config.dropout_ramp or config.patience_from_peak),
-        "lr_decay lr_decay_epochs": ("lr_schedule=step", config.lr_schedule == "step"),
+        "lr_decay lr_decay_epochs lr_decay_delay": (
+            "lr_schedule=step",
+            "step" in (config.lr_schedule, config.own_stage().lr_schedule),
+        ),
+        "second_epochs second_lr": ("a second_stage", config.second_stage != "none"),
+        "likelihood_weight rarity_weight": ("second_stage=self_critical", config.second_stage == "self_critical"),
+        "corrected": ("model=vanilla, xl or xlrg", config.model in CORRECTED),
         "patience_from_peak": ("patience", config.patience > 0),
         "mixture_components": ("retrieval", config.retrieval),
         "subset_seed": ("a subset", bool(config.subset or config.held_out or config.held_out_after)),
@@ -57,7 +63,10 @@ def _conditions(config: Config, dataset: Dataset) -> dict[str, tuple[str, bool]]
         "max_events max_events_decoded": ("videos of several events", video and not dataset.clips),
         "captions_per_item": ("items with alternative captions", not video or dataset.clips),
         "video_slots": ("videos", video),
-        "beam": ("images or poses, as videos are decoded greedily", not video),
+        "beam": (
+            "images, poses or discriminators, as videos are decoded greedily",
+            not video or config.second_stage == "discriminators",
+        ),
         "speech_words speech_min_count": ("a model that reads speech", entry(config.model).captioner.reads_speech),
         "vl_weight": ("data with sentence vectors", "sentence_vectors" in dataset.arrays),
         "scene_words share_word_dropout": ("data with scene words", "scene_words" in dataset.arrays),
@@ -70,7 +79,8 @@ def idle_keys(config: Config, dataset: Dataset) -> dict[str, str]:
     """The keys that are not at their default and yet change nothing, each with the reason."""
     if config.model == FLOOR or not (config.model in MODELS or is_own(config.model)):
         return {}
-    also_outside_models = {"nearest_items", "video_slots", "speech_words", "max_length", *PLACES}
+    also_outside_models = {"nearest_items", "video_slots", "speech_words", "max_words", "max_length", "second_stage"}
+    also_outside_models |= set(PLACES)
     of_other_models = set().union(*map(_model_keys, MODELS)) - _model_keys(config.model) - also_outside_models
     reasons = dict.fromkeys(of_other_models, f"model={config.model} has no such setting")
     reasons |= {name: f"model_args sets {name}" for name, _ in config.model_args if is_own(config.model)}

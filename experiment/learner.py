@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 import models
+from baselines import MemoryTransformer
 from easyfirst import cpu
-from easyfirst.config import Config, checked
+from easyfirst.config import CORRECTED, Config
 from easyfirst.data.batches import Examples, Features, Scaling
 from easyfirst.data.dataset import Dataset, Description
 from easyfirst.data.readers.words import read_word_vectors
@@ -66,12 +67,14 @@ class Learner:
     @classmethod
     def load(cls, run: Run, device: str) -> Learner:
         saved = load_checkpoint(run.best)
-        config = replace(Config.of(checked(saved["config"], run.best)), device=device)
+        config = replace(Config.stored(saved["config"], run.best), device=device)
         if is_own(config.model) and not was_named(config.model):
             raise UserError(
                 f"{run.folder} was trained with {config.model!r}, whose code is not easyfirst's. If you trust "
                 "that code, give its name with --model, or from Python with model=."
             )
+        if config.model in CORRECTED:
+            saved["arguments"].setdefault("corrected", False)
         try:
             model = catalogue.entry(config.model).captioner(**saved["arguments"])
             model.load_state_dict(saved["weights"])
@@ -94,27 +97,35 @@ class Learner:
     def device(self) -> torch.device:
         return next(self.model.parameters()).device if self.model.learns else torch.device("cpu")
 
+    @property
+    def writes_paragraphs(self) -> bool:
+        return getattr(self.model, "writes_paragraphs", False)  # a user's model may come from an older models.py
+
     def features(self, dataset: Dataset) -> Features:
         return Features(dataset, self.device, self.scaling)
 
     def examples(self, features: Features, items: Array, training: bool = False, every_event: bool = False) -> Examples:
         events = self.config.max_events if training else self.config.max_events_decoded
-        return Examples(features, items, self.vocabulary, self.config, 1 << 30 if every_event else events)
+        whole = getattr(self.model, "reads_whole_videos", False)
+        return Examples(features, items, self.vocabulary, self.config, 1 << 30 if every_event else events, whole)
 
     def describe(self, examples: Examples, beam: int) -> list[list[str]]:
-        """Each item's generated sentences: one for each event of a video, else just one."""
+        """Each item's generated sentences: one for each event of a video, else just one; or a paragraph's."""
         described: list[list[str]] = [[] for _ in examples.items]
         for block in examples.blocks(examples.distinct_scenes):
             scenes = examples.scenes(block)
             most = 1 if self.data.get("clips") else self.config.max_events_decoded
-            if examples.video:  # memory grows with the square of a video's events, so a long one starts afresh
+            if examples.video and not self.writes_paragraphs:
+                # Memory grows with the square of a video's events, so a long one starts afresh.
                 scenes["events"] = torch.tensor(
                     [min(most, n - i) for n in scenes["events"].tolist() for i in range(0, n, most)]
                 )
             with cpu.fast_products(self.config, self.device):
                 captions = self.model.generate(scenes, beam, self.config.max_length)
-            for owner, ids in zip(examples.owners[block], captions, strict=True):
-                described[owner].append(self.vocabulary.decode(ids))
+            owners = examples.owners[block]
+            for owner, ids in zip(np.unique(owners) if self.writes_paragraphs else owners, captions, strict=True):
+                sentences = cast(MemoryTransformer, self.model).sentences(ids) if self.writes_paragraphs else [ids]
+                described[owner] += map(self.vocabulary.decode, sentences)
         return described
 
     @torch.no_grad()

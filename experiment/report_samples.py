@@ -14,7 +14,7 @@ from experiment.learner import Learner
 
 def samples(learner: Learner, dataset: Dataset) -> Samples:
     """What a trained run shows in reports: its concrete words, stage-1 weights and low-loss words."""
-    if not learner.model.learns:
+    if not learner.model.learns or learner.config.first_stage():
         return {}
     config = learner.config
     tokens = learner.vocabulary.tokens

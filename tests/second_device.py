@@ -117,6 +117,18 @@ def perform(operation, *args, **kwargs):
     return result if leaving else each(torch.Tensor, lambda x: written[id(x)] if id(x) in written else Twin(x), result)
 
 
+def keeping_ties(move):
+    """Moving to CUDA keeps tied weights tied. A tensor subclass needs its parameters swapped for that."""
+
+    def moved(module, *args):
+        torch.__future__.set_swap_module_params_on_conversion(True)
+        move(module, *args)
+        torch.__future__.set_swap_module_params_on_conversion(False)
+        return module
+
+    return moved
+
+
 def register():
     backend = types.SimpleNamespace(
         is_available=lambda: True,
@@ -131,7 +143,7 @@ def register():
         set_rng_state=lambda state, device: STREAM.set_state(state),
     )
     torch.utils.backend_registration._setup_privateuseone_for_python_backend("twin", backend)
-    torch.__future__.set_swap_module_params_on_conversion(True)  # keeps tied weights tied, as moving to CUDA does
+    torch.nn.Module.to = keeping_ties(torch.nn.Module.to)
     torch.autograd.set_multithreading_enabled(False)
     library = torch.library.Library("aten", "IMPL")
     for maker in (
@@ -145,7 +157,15 @@ def register():
     library.impl("_copy_from", lambda source, target, wait=False: copy(target, source, wait), "PrivateUse1")
     # What CUDA does in one kernel, from the equations that the CPU uses.
     library.impl("_thnn_fused_gru_cell", fused_gru_cell, "AutogradPrivateUse1")
+    library.impl("_thnn_fused_lstm_cell", fused_lstm_cell, "AutogradPrivateUse1")
     return library
+
+
+def fused_lstm_cell(from_input, from_state, cell, input_bias=None, state_bias=None):
+    gates = from_input + from_state + (0 if input_bias is None else input_bias + state_bias)
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+    return output_gate.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
 
 
 def fused_gru_cell(from_input, from_state, state, input_bias, state_bias):

@@ -101,6 +101,9 @@ def test_the_released_configs_keep_their_identity():
     """identities.json has a digest of each one's settings, without and with --demo."""
     now = {"own_images": "own_images_lstm"}  # own_images is a starting point, and follows the best recipe
     released = json.loads((STORED / "identities.json").read_text())
+    as_released = {"corrected": False, "batch_size": 16}
+    for name in ("activitynet_vanilla", "youcook2_vanilla", "activitynet_xl", "activitynet_xlrg"):
+        assert [digest(load_config(name, as_released, demo).settings()) for demo in (False, True)] == released.pop(name)
     assert {
         name: [digest(load_config(now.get(name, name), demo=demo).settings()) for demo in (False, True)]
         for name in released

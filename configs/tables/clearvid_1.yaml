@@ -13,12 +13,16 @@ rows:
     paper: [15.64, 28.90, 22.16, 9.75, 77.40, 7.79]
     paper_metrics: &mart [meteor_mart, rouge_l_mart, cider_mart, bleu4_mart, div2, re4]
     note: &inputs Reads the dataset's environment features and starts its words at random; the published run had MART's features and, except for the vanilla transformer, GloVe.
-  - {name: Adv-inf, quoted: true, paper: [16.60, null, 20.97, 10.04, null, 5.76], paper_metrics: *mart}
-  - {name: GVD, quoted: true, paper: [15.71, null, 21.95, 11.04, null, 8.76], paper_metrics: *mart}
+  - {name: Adv-inf, config: activitynet_adv_inf, paper: [16.60, null, 20.97, 10.04, null, 5.76], paper_metrics: *mart,
+     note: "Without object features or hard negatives, on the dataset's environment features. The published run had a detector's labels, 3D ResNeXt features and activity classes."}
+  - {name: GVD, config: activitynet_gvd, paper: [15.71, null, 21.95, 11.04, null, 8.76], paper_metrics: *mart,
+     note: "GVD's decoder, without regions or grounding. The published run had 1,000 detected regions for each event."}
   - {name: Transformer-XL, config: activitynet_xl, paper: [15.09, 30.18, 21.67, 10.39, 75.96, 8.54], paper_metrics: *mart, note: *inputs}
   - {name: Transformer-XLRG, config: activitynet_xlrg, paper: [14.77, null, 20.40, 10.17, null, 8.85], paper_metrics: *mart, note: *inputs}
   - {name: MART, config: activitynet_mart, paper: [15.68, 30.32, 23.42, 10.33, 75.71, 5.18], paper_metrics: *mart, note: *inputs}
-  - {name: PDVC, quoted: true, paper: [15.93, null, 23.42, 11.80, null, null], paper_metrics: *mart, paper_note: The paper prints MART's CIDEr here.}
+  - {name: PDVC, config: activitynet_pdvc, paper: [15.93, null, 23.42, 11.80, null, null], paper_metrics: *mart,
+     note: "With given events, on the dataset's environment features. The published run had MART's.",
+     paper_note: "The paper's CIDEr is MART's, copied in error; PDVC's own is reported as 27.27."}
   - {name: VLTinT, paper: [18.16, 36.86, 33.07, 14.93, 77.72, 4.87]}
   - {name: CLearViD, use: [noise, dropout, mish], paper: [18.18, 37.37, 34.41, 15.22, 78.50, 4.53]}
 claims:

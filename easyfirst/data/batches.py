@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple, NotRequired, TypedDict, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -34,6 +35,9 @@ class Scenes(TypedDict):
     sentence_vectors: NotRequired[Tensor]
     speech: NotRequired[Tensor]
     speech_lengths: NotRequired[Tensor]
+    videos: NotRequired[Tensor]
+    spans: NotRequired[Tensor]
+    seconds: NotRequired[Tensor]
 
 
 class Text(NamedTuple):
@@ -99,8 +103,15 @@ class Examples:
     """Some items' sentences, as token ids, and the scene of each. A video's sentences are its first `max_events`."""
 
     def __init__(
-        self, features: Features, items: Array, vocabulary: Vocabulary, config: Config, max_events: int
+        self,
+        features: Features,
+        items: Array,
+        vocabulary: Vocabulary,
+        config: Config,
+        max_events: int,
+        whole_videos: bool = False,
     ) -> None:
+        self.whole_videos = whole_videos  # a scene has all the rows of its video
         self.features = features
         self.dataset = features.dataset
         self.items = items
@@ -163,14 +174,17 @@ class Examples:
         arrays = self.dataset.arrays
         owners = self.owners[sentences]
         captions = self.captions[sentences]
+        video_starts = np.flatnonzero((sentences == self.firsts[owners]) | self.dataset.clips)
+        events = torch.from_numpy(np.diff(video_starts, append=len(sentences)))
+        if self.whole_videos:
+            return self._in_whole_videos(sentences, torch.from_numpy(counts), events)
         wanted = {"features": rows} | ({"sentence_vectors": captions} if "sentence_vectors" in arrays else {})
         if "people" in arrays:
             people = arrays["people_per_row"][rows].astype(np.int64)
             wanted["people"] = ranges(self.dataset.people_starts[rows], people)
         scenes = cast(Scenes, self.features.get_all(wanted))
         scenes["rows"] = torch.from_numpy(counts)
-        video_starts = np.flatnonzero((sentences == self.firsts[owners]) | self.dataset.clips)
-        scenes["events"] = torch.from_numpy(np.diff(video_starts, append=len(sentences)))
+        scenes["events"] = events
         if "people" in arrays:
             scenes["people_per_row"] = torch.from_numpy(people)
         if "scene_words" in arrays:
@@ -183,6 +197,28 @@ class Examples:
             scenes["speech"] = torch.from_numpy(self.ids[words]).long()
             scenes["speech_lengths"] = torch.from_numpy(spoken)
         return scenes
+
+    @cached_property
+    def seconds(self) -> Array:
+        """Each video's duration, which is not stored: its latest event's end, scaled from that row to the last."""
+        found = []
+        for item in self.items:
+            end = max((end for _, end in self.dataset.record(item).get("timestamps", ())), default=0)
+            found.append(end * len(self.dataset.rows("features", item)) / (self.dataset.rows("spans", item).max() + 1))
+        return np.array(found).astype(np.int64)
+
+    def _in_whole_videos(self, sentences: Array, rows: Tensor, events: Tensor) -> Scenes:
+        videos, video_of = np.unique(self.owners[sentences], return_inverse=True)
+        starts = self.dataset.starts["features"]
+        counts = starts[self.items[videos] + 1] - starts[self.items[videos]]
+        return {
+            "features": self.features.get("features", ranges(starts[self.items[videos]], counts)),
+            "rows": rows,
+            "events": events,
+            "videos": torch.from_numpy(np.stack([offsets(counts)[:-1], counts], 1)[video_of]),
+            "spans": torch.from_numpy(self.dataset.arrays["spans"][self.captions[sentences]]).long(),
+            "seconds": torch.from_numpy(self.seconds[self.owners[sentences]]),
+        }
 
     def stored_vectors(self) -> Array:
         """The mean of each distinct scene's features, as stored."""

@@ -33,6 +33,9 @@ _LABELS = {
     "loss_other": "loss, other",
     "swap_concrete": "swap adds, concrete",
     "swap_other": "swap adds, other",
+    "parameters": "parameters, millions",
+    "minutes": "training minutes",
+    "cpu_minutes": "processor minutes",
 }
 
 

@@ -17,6 +17,8 @@ def extended(run: Run, overrides: Mapping[str, Any]) -> Config:
     config = run.config()
     if not run.trained.exists() or not run.last.exists():
         raise UserError(f"{run.folder} has no finished training to extend. Repeat its train.py command first.")
+    if config.first_stage():
+        raise UserError(f"{run.folder} is a second stage. Extend its first, or train with a larger second_epochs.")
     if ":" in config.model and overrides.get("model") != config.model:
         raise UserError(f"{run.folder} was trained with {config.model!r}. If you trust that code, name it with model=.")
     others = [

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import yaml
 
-from easyfirst.config import Config, checked
+from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import read_json, read_yaml, write_json, write_text
@@ -60,7 +60,7 @@ class Run:
     def config(self) -> Config:
         if not (self.folder / "config.yaml").is_file():
             raise UserError(f"{self.folder} is not a run: it has no config.yaml. train.py prints its run's folder.")
-        return Config.of(checked(read_yaml(self.folder / "config.yaml"), self.folder / "config.yaml"))
+        return Config.stored(read_yaml(self.folder / "config.yaml"), self.folder / "config.yaml")
 
     def made_by(self) -> dict[str, str] | None:
         """The code that began this run, or None if that was not recorded."""

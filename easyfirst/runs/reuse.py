@@ -15,10 +15,10 @@ Wanted = Iterable[tuple[Config, Dataset]]
 
 
 def _with_teachers(wanted: Wanted) -> list[tuple[Config, Dataset]]:
-    """And with the shorter runs that they extend."""
+    """And with their first stages, and the shorter runs that they extend."""
 
     def lineage(config: Config | None) -> list[Config]:
-        return [config, *lineage(config.shorter())] if config else []
+        return [config, *lineage(config.shorter() or config.first_stage())] if config else []
 
     return [(each, data) for config, data in wanted for each in lineage(config) + lineage(config.teacher_config())]
 

@@ -42,27 +42,34 @@ class Validator:
             squares[len(gram) - 1] += count * count * self.weight.get(gram, self.unseen)
         return [math.sqrt(square) or 1.0 for square in squares]
 
+    def _compare(self, words: Sequence[str], item: int) -> tuple[float, list[int]]:
+        """A text's CIDEr, from 0 to 10, and its BLEU counts."""
+        lengths = self.lengths[item]
+        norms = self.norms[item]
+        counts = _count(words)
+        matches = [0] * 4
+        cider = 0.0
+        own = self._norms(counts)
+        penalty = [math.exp(-((max(len(words), 1) - max(n, 1)) ** 2) / 72) / len(lengths) for n in lengths]
+        for gram, count in counts.items():
+            found = self.counts[item].get(gram)
+            if found:
+                n = len(gram) - 1
+                matches[n] += min(count, max(theirs for _, theirs in found))
+                overlap = sum(min(count, theirs) * theirs * penalty[r] / norms[r][n] for r, theirs in found)
+                cider += overlap * self.weight[gram] / own[n]
+        closest = min(lengths, key=lambda n: (abs(n - len(words)), n))
+        return 10 * cider / 4, [len(words), closest, *matches]
+
+    def cider(self, words: Sequence[str], item: int) -> float:
+        return self._compare(words, item)[0]
+
     def __call__(self, predictions: Sequence[Sequence[str]]) -> tuple[dict[str, float], Array]:
         """The scores, and each item's BLEU counts."""
-        rows = []
-        cider = 0.0
-        for words, lengths, known, norms in zip(predictions, self.lengths, self.counts, self.norms, strict=True):
-            counts = _count(words)
-            matches = [0] * 4
-            own = self._norms(counts)
-            penalty = [math.exp(-((max(len(words), 1) - max(n, 1)) ** 2) / 72) / len(lengths) for n in lengths]
-            for gram, count in counts.items():
-                found = known.get(gram)
-                if found:
-                    n = len(gram) - 1
-                    matches[n] += min(count, max(theirs for _, theirs in found))
-                    overlap = sum(min(count, theirs) * theirs * penalty[r] / norms[r][n] for r, theirs in found)
-                    cider += overlap * self.weight[gram] / own[n]
-            closest = min(lengths, key=lambda n: (abs(n - len(words)), n))
-            rows.append([len(words), closest, *matches])
-        table = np.array(rows)
+        found = [self._compare(words, item) for words, item in zip(predictions, range(len(self.counts)), strict=True)]
+        table = np.array([counts for _, counts in found])
         scores = {f"bleu{n}": float(bleu(table, np.ones(len(table)), n)) for n in (1, 4)}
-        return scores | {"cider": 1000 * cider / 4 / len(table)}, table
+        return scores | {"cider": 100 * sum(cider for cider, _ in found) / len(table)}, table
 
 
 def _count(words: Sequence[str]) -> Counter[Gram]:

@@ -63,12 +63,15 @@ def submit(
     if not shutil.which("sbatch"):
         raise UserError("--slurm needs sbatch, which is not on the PATH.")
     teachers = {job.after for job in jobs}
+    depth_one = teachers - {None} - {job.name for job in jobs if job.after}
     extra = shlex.split(options)
     waves = {
-        "teachers": [job for job in jobs if job.name in teachers],
+        "teachers": [job for job in jobs if job.name in teachers and not job.after],
         "runs": [job for job in jobs if job.name not in teachers and not job.after],
-        "students": [job for job in jobs if job.after],
+        "students": [job for job in jobs if job.after in depth_one],
+        "continuations": [job for job in jobs if job.after and job.after not in depth_one],  # students' second stages
     }
+    waits_for = {"students": "teachers", "continuations": "students"}
     folder = runs.resolve() / "slurm"
     folder.mkdir(parents=True, exist_ok=True)
     ids: dict[str, list[str]] = {name: [] for name in waves}
@@ -84,7 +87,7 @@ def submit(
                 some = tasks[start : start + MAX_ARRAY]
                 file = folder / f"{name}-{digest(some)}.json"
                 write_json(file, some)
-                array = [f"--array=0-{len(some) - 1}", *_after(ids["teachers"] if name == "students" else [])]
+                array = [f"--array=0-{len(some) - 1}", *_after(ids[waits_for[name]] if name in waits_for else [])]
                 ids[name].append(_submit(name, ["--task", str(file)], [*extra, *array], folder)[0])
                 say(f"Submitted {sum(map(len, some))} {name} as job array {ids[name][-1]}.")
         last = _without_gpus(extra) if table_options is None else shlex.split(table_options)

@@ -26,6 +26,7 @@ class RunRecord(TypedDict):
     best_step: int
     sentences: int
     seconds: float
+    cpu_seconds: NotRequired[float | None]
     versions: dict[str, str]
     commit: str | None
     code: NotRequired[dict[str, str] | None]  # a digest of each file that made it
@@ -66,6 +67,7 @@ def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics
         "format": FORMAT,
         "settings": read_json(run.folder / "identity.json"),
         **{fact: training[fact] for fact in facts},
+        "cpu_seconds": training.get("cpu_seconds"),
         "code": run.made_by(),
         "setup": training["log"][0],
         "concreteness": samples.pop("concreteness", None),

@@ -31,6 +31,9 @@ METRICS = [
     "loss_other",
     "swap_concrete",
     "swap_other",
+    "parameters",
+    "minutes",
+    "cpu_minutes",
 ]
 MOST_SEEDS = 1000
 _RESERVED = ("claims", "all_tables")  # a results folder has files of these names

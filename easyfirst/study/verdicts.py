@@ -95,6 +95,17 @@ class Verdict:
     advice: str
 
 
+def _cost(record: RunRecord, metric: str) -> float | None:
+    """Times include validation, and a second stage's include the first. None if the metric is not a recorded cost."""
+    amounts = {
+        "parameters": (record.get("setup", {}).get("parameters"), 1e6),
+        "minutes": (record.get("seconds"), 60),
+        "cpu_minutes": (record.get("cpu_seconds"), 60),
+    }
+    amount, unit = amounts.get(metric, (None, 1))
+    return None if amount is None else amount / unit
+
+
 def _cell(line: PlanLine, metric: str, plan: StoredPlan, records: dict[str, RunRecord]) -> Cell:
     cell = Cell(reason=line["reason"])
     rows = []
@@ -106,6 +117,8 @@ def _cell(line: PlanLine, metric: str, plan: StoredPlan, records: dict[str, RunR
             problem = plan["problems"].get(name, UNFINISHED)
             if problem != UNFINISHED or scores is None:  # stored scores outlive their run's folder
                 cell.reason = problem
+            elif (cost := _cost(records[name], metric)) is not None:
+                found.append(replicates(cost))
             elif metric not in scores["values"]:
                 cell.reason = scores["missing"].get(metric, f"these runs measure no {metric}")
             else:
