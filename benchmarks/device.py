@@ -29,7 +29,8 @@ from experiment import choose_device
 from train import Trainer, set_precision
 
 CONFIGS = ["coco_vanilla", "yoga_vanilla", "yoga_text"] + [
-    f"activitynet_{name}" for name in ("clearvid", "vanilla", "xl", "xlrg", "mart")
+    f"activitynet_{name}"
+    for name in ("clearvid", "vanilla", "xl", "xlrg", "mart", "memory_transformer", "pdvc", "adv_inf", "gvd")
 ]
 
 
@@ -102,7 +103,9 @@ def main() -> int:
     print(f"{hardware(device)}\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.only:
-            good, cells = check(workloads.trainer(name, Path(scratch), device=str(device)), precisions, steps)
+            good, cells = check(
+                workloads.trainer(name, Path(scratch), device=str(device), second_stage="none"), precisions, steps
+            )
             print(f"| {name} | {'passed' if good else 'FAILED'} | {' | '.join(cells)} |", flush=True)
             passed &= good
     return int(not passed)

@@ -1,4 +1,4 @@
-"""Self-critical training (Rennie et al., 2017), for any captioner, with the Memory Transformer's reward.
+"""Self-critical training for any captioner, with the Memory Transformer's reward.
 
 For each scene one text is drawn and one decoded greedily. The drawn text's token t has the advantage
 
