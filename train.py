@@ -83,6 +83,7 @@ class Progress:
     log: list[dict[str, Any]] = field(default_factory=list)
     early: list[list[int]] = field(default_factory=list)  # BLEU's counts at the last validation within stage 1's steps
     cpu_seconds: float = 0.0  # of all threads. Unlike `seconds`, other work on the machine hardly changes it.
+    first_stage_log: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Trainer:
@@ -229,7 +230,7 @@ class Trainer:
         described = self.kept.describe(self.val, beam=1)
         scores, counts = validator([tokenise(" ".join(sentences)) for sentences in described])
         self.note(sentences=progress.sentences, val=scores)
-        if epochs <= config.stage1 or not progress.early:
+        if (epochs <= config.stage1 and not self.second_stage) or not progress.early:
             progress.early = counts.tolist()
         if progress.step > self.curriculum.switch or progress.step == self.steps:  # stage 1 cannot end a sentence
             score = scores[config.select_on if len(counts) > 1 else "bleu4"]  # one item's CIDEr is always 0
@@ -270,6 +271,8 @@ class Trainer:
         for model in (self.model, self.kept.model):
             model.load_state_dict(model.state_dict() | weights)
         so_far = read_json(first.trained)
+        self.progress.first_stage_log = so_far["log"]
+        self.progress.early = so_far["early"]
         self.progress.seconds = so_far["seconds"]
         self.progress.cpu_seconds = so_far.get("cpu_seconds", so_far["seconds"])
 

@@ -318,10 +318,13 @@ class AdvInf(Captioner):
                 captions[sentence] = [word for word in kept if word]
         return captions
 
-    def judges_loss(self, scenes: Scenes, true: Sequence[Sentence], generated: Sequence[Sentence]) -> Tensor:
+    def judges_loss(
+        self, scenes: Scenes, true: Sequence[Sentence], generated: Sequence[Sentence], items: Sequence[int]
+    ) -> Tensor:
         """The sum of the three discriminators' binary cross-entropies, each a mean over the batch's events.
 
-        A video's mismatched sentences are those of the next video in the batch.
+        A video's mismatched sentences are those of the next other one in the batch. `items` has each sentence's
+        video, as a clip comes once for each of its captions.
         """
         assert self.judges is not None
         judges = self.judges
@@ -332,7 +335,7 @@ class AdvInf(Captioner):
         broken: Paragraph = []
         shuffled: Paragraph = []
         for n, video in enumerate(videos):
-            other = videos[(n + 1) % len(videos)]
+            other = next((later for later in videos[n:] + videos if items[later[0]] != items[video[0]]), video)
             others += [other[place % len(other)] for place in range(len(video))]
             repeat = rng.random() < 0.5
             broken += [damaged((true if n % 3 else generated)[event], repeat, rng) for event in video]

@@ -33,8 +33,9 @@ class Seen(NamedTuple):
 
 
 class GVD(Captioner):
-    """A video is cut, or padded with zeros, to `video_slots` rows. The last `motion_width` columns are motion.
+    """A video is cut, or padded with zeros, to `video_slots` rows, or to the `longest_video` if that is fewer.
 
+    The last `motion_width` columns are motion.
     As released, rows outside the event are zeroed but not masked. They are all alike, so one row stands for them.
     """
 
@@ -51,12 +52,13 @@ class GVD(Captioner):
         dropout: float = 0.5,
         place_width: int = 50,
         attention_width: int = 0,
+        longest_video: int = 0,
     ) -> None:
         super().__init__()
         inner = attention_width or width // 2
         streams = [feature_width - motion_width, motion_width] if motion_width else [feature_width]
         self.motion_width = motion_width
-        self.rows_read = video_slots
+        self.rows_read = min(video_slots, longest_video or video_slots)
         self.dropout = Dropout(dropout)
         self.place_map = nn.Linear(4, place_width)
         self.summary_map = nn.Linear(feature_width + place_width, width)

@@ -23,6 +23,7 @@ patience: 0
 
 # With second_stage=self_critical:
 second_epochs: 50
+second_batch_size: 9
 rarity_weight: 0.3
 
 demo:

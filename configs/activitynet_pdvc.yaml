@@ -23,6 +23,7 @@ weight_decay: 0.0001
 clip_norm: 100
 ema: 0
 patience: 0
+second_batch_size: 9  # for second_stage=self_critical, which needs several
 
 demo:
   video_slots: 12

@@ -142,6 +142,7 @@ class Config:
     second_stage: str = offered_key("none", "Go on from the run's best weights, with another loss.", added=True)
     second_epochs: int = added_key(10, "Its length.", low=1, below=1_000_001)
     second_lr: float = added_key(1e-5, "Its learning rate, which is constant for `self_critical`.")
+    second_batch_size: int = added_key(0, "Its items in a batch; 0 is `batch_size`.")
     likelihood_weight: float = added_key(0.1, "`self_critical`: weight of the usual loss, beside the reward's 2.")
     rarity_weight: float = added_key(0.0, "`self_critical`: weight of the reward for rare 4-grams.")
 
@@ -251,7 +252,8 @@ class Config:
         """The run from whose best weights this one's second stage starts."""
         if self.second_stage == "none" or self.model == FLOOR:
             return None
-        return replace(self, second_stage="none", out="", splits=())
+        beam = Config.beam if self.second_stage == "discriminators" else self.beam  # without them it is greedy
+        return replace(self, second_stage="none", beam=beam, out="", splits=())
 
     def own_stage(self) -> Config:
         """How this run itself trains. A second stage has its own length and rate, and no curriculum."""
@@ -262,7 +264,10 @@ class Config:
             self.vanilla(),
             epochs=self.second_epochs,
             extends=(),
+            batch_size=self.second_batch_size or self.batch_size,
             lr=self.second_lr,
+            beta2=Config.beta2,
+            adam_eps=Config.adam_eps,
             lr_schedule="constant" if rewarded else "step",
             warmup=0.0,
             dropout=self.dropout_max if self.dropout_ramp else self.dropout,
@@ -318,7 +323,7 @@ class Config:
             **dict.fromkeys(learned, self.difficulty == "concreteness"),
             **dict.fromkeys(("noise_max", "noise_units"), self.noise != "none"),
             "dropout_max": self.dropout_ramp,
-            **dict.fromkeys(("second_epochs", "second_lr"), self.second_stage != "none"),
+            **dict.fromkeys(("second_epochs", "second_lr", "second_batch_size"), self.second_stage != "none"),
             **dict.fromkeys(("likelihood_weight", "rarity_weight"), self.second_stage == "self_critical"),
             "corrected": False,  # older runs lack the key, so it is the corrected form that `settings` marks
             "precision": self.precision != "float32",  # which is `auto` on a CPU, and was once the default
@@ -329,7 +334,7 @@ class Config:
         if self.model == FLOOR:
             return None
         vanilla = replace(self.vanilla(), out="", splits=(), epochs=self.first_epochs, extends=())
-        vanilla = replace(vanilla, second_stage="none")
+        vanilla = vanilla.first_stage() or vanilla
         if self.difficulty == "loss" and self.teacher != "self":
             return replace(vanilla, subset=0, held_out=self.teacher == "held")
         by_model = self.difficulty == "concreteness" and self.neighbour_vectors == "model"

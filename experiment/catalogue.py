@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import nn
 
 import baselines
@@ -69,6 +70,7 @@ def arguments(config: Config, dataset: Dataset, tokens: list[str], caption_token
         "poses": dataset.kind == "pose",
         "speech_only": dataset.speech_only,
         "feature_width": dataset.width("features"),
+        "longest_video": int(np.diff(dataset.starts["features"]).max()),
         "people_width": dataset.width("people"),
         "sentence_width": dataset.width("sentence_vectors"),
         "scene_words": config.scene_words and "scene_words" in dataset.arrays,
@@ -116,10 +118,8 @@ def check(config: Config, dataset: Dataset) -> None:
     if kind in ("image", "pose") and config.word_vectors:
         raise UserError("word_vectors is for the video models only.")
     items = len(dataset.training_items(config))
-    if config.first_stage() and min(items, config.batch_size) < 2:
-        raise UserError(
-            "a second stage sets a batch's items against each other, so it needs a batch_size of 2 or more."
-        )
+    if config.first_stage() and min(items, config.own_stage().batch_size) < 2:
+        raise UserError("a second stage compares a batch's items, so it needs a second_batch_size of 2 or more.")
     learns_concreteness = config.difficulty == "concreteness" or config.scene_use
     if items < 2 and (config.difficulty == "dependence" or (learns_concreteness and dataset.kind != "video")):
         raise UserError("concreteness and scene dependence compare scenes, so they need at least 2 training items.")

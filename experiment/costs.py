@@ -139,7 +139,7 @@ def measure(config: Config, dataset: Dataset, make_trainer: Callable[[Config, Da
 
 
 def steps_of(config: Config, sizes: Sizes) -> int:
-    return 0 if config.model == FLOOR else config.own_stage().epochs * config.steps_per_epoch(sizes.train)
+    return 0 if config.model == FLOOR else config.own_stage().epochs * config.own_stage().steps_per_epoch(sizes.train)
 
 
 def run_seconds(config: Config, sizes: Sizes, rates: Rates, steps_done: int = 0) -> float:

@@ -89,13 +89,13 @@ class Start:
             else:
                 tensor.copy_(old)
         unused = sorted(theirs.keys() - ours.keys())
-        if unused and not set(changed) & {*_INPUT_WIDTHS, "scene_words"}:
+        if unused and not set(changed) & {*_INPUT_WIDTHS, "scene_words", "second_stage"}:
             raise self._misfit(unused[0], changed)
         say(
             f"Starting from {self.path}: {len(ours) - len(fresh)} of {len(ours)} tensors, "
             f"and {int((old_id >= 0).sum())} of {len(old_id)} tokens."
             + (f" These read other inputs, and start afresh: {', '.join(fresh)}." if fresh else "")
-            + (f" These have no input here, and are left out: {', '.join(unused)}." if unused else "")
+            + (f" These have no use here, and are left out: {', '.join(unused)}." if unused else "")
         )
         if self.reads_like(dataset) and self.saved["data"]["encoder"] != dataset.description["encoder"]:
             say(f"{dataset.folder} describes its features otherwise than that run's data. Check that they are alike.")

@@ -53,7 +53,7 @@ def _conditions(config: Config, dataset: Dataset) -> dict[str, tuple[str, bool]]
             "lr_schedule=step",
             "step" in (config.lr_schedule, config.own_stage().lr_schedule),
         ),
-        "second_epochs second_lr": ("a second_stage", config.second_stage != "none"),
+        "second_epochs second_lr second_batch_size": ("a second_stage", config.second_stage != "none"),
         "likelihood_weight rarity_weight": ("second_stage=self_critical", config.second_stage == "self_critical"),
         "corrected": ("model=vanilla, xl or xlrg", config.model in CORRECTED),
         "patience_from_peak": ("patience", config.patience > 0),
@@ -61,6 +61,7 @@ def _conditions(config: Config, dataset: Dataset) -> dict[str, tuple[str, bool]]
         "subset_seed": ("a subset", bool(config.subset or config.held_out or config.held_out_after)),
         "frame_stride": ("poses", dataset.kind == "pose"),
         "max_events max_events_decoded": ("videos of several events", video and not dataset.clips),
+        "max_events_decoded": ("a model that describes events one by one", config.model != "memory_transformer"),
         "captions_per_item": ("items with alternative captions", not video or dataset.clips),
         "video_slots": ("videos", video),
         "beam": (

@@ -60,7 +60,8 @@ class Learner:
             mean, deviation, _ = dataset.moments(items)
             scaling = torch.from_numpy(mean), deviation
         if start:
-            start.copy_into(model, arguments, vocabulary, dataset)
+            if not config.first_stage():  # a second stage gets its weights from the first
+                start.copy_into(model, arguments, vocabulary, dataset)
             scaling = start.scaling if start.reads_like(dataset) else scaling
         return cls(config, model.to(choose_device(config.device)), arguments, vocabulary, scaling, dataset.description)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from easyfirst.data.dataset import Dataset
@@ -14,8 +16,9 @@ from experiment.learner import Learner
 
 def samples(learner: Learner, dataset: Dataset) -> Samples:
     """What a trained run shows in reports: its concrete words, stage-1 weights and low-loss words."""
-    if not learner.model.learns or learner.config.first_stage():
+    if not learner.model.learns:
         return {}
+    learner = replace(learner, config=learner.config.first_stage() or learner.config)
     config = learner.config
     tokens = learner.vocabulary.tokens
     examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)

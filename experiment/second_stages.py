@@ -32,11 +32,13 @@ class Discriminators:
     def __init__(self, learner: Learner, examples: Examples) -> None:
         assert isinstance(learner.model, AdvInf)
         self.model = learner.model
+        self.owners = examples.owners
         self.max_length = learner.config.max_length
 
     def loss(self, batch: Batch, sentences: Array) -> Tensor:
         true = [row[: length - 1] for row, length in zip(batch.tokens.tolist(), batch.lengths.tolist(), strict=True)]
-        return self.model.judges_loss(batch.scenes, true, self.model.draw(batch.scenes, self.max_length))
+        generated = self.model.draw(batch.scenes, self.max_length)
+        return self.model.judges_loss(batch.scenes, true, generated, self.owners[sentences].tolist())
 
 
 SECOND_STAGES: dict[str, Callable[[Learner, Examples], SecondStage]] = {

@@ -9,12 +9,15 @@ import torch
 
 import sweep
 import train
+from baselines import AdvInf
 from easyfirst.config import FLOOR
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import Stopped, UserError
 from easyfirst.files import read_json
 from easyfirst.runs import Run, load_checkpoint
 from easyfirst.study.plans import Plan
+from easyfirst.study.stored import store_scores
+from easyfirst.study.workers import Job, run_jobs
 from experiment import MODELS, Learner, entry
 
 DATA = {"image": "images", "pose": "poses", "video": "activitynet"}
@@ -124,3 +127,35 @@ def test_the_released_rate_schedules(small):
     halving = small(lr=1, lr_schedule="step", warmup=0, lr_decay=0.5, lr_decay_epochs=3, lr_decay_delay=5, epochs=30)
     rates = [train.learning_rate(halving, epoch, 1) for epoch in range(15)]
     assert (np.flatnonzero(np.diff(rates)) + 1).tolist() == [8, 11, 14]
+
+
+def test_a_second_stage_reports_its_first_stages_curriculum(small, request, tmp_path):
+    config = config_for(small, "adv_inf", request, epochs=3, difficulty="concreteness", stage1_epochs=1)
+    config = replace(config, second_stage="discriminators", second_epochs=1, beam=3, splits=("val",))
+    dataset = Dataset(config.data)
+    second = train.train(config, quiet=True)
+    first = Run.of(replace(config, beam=7).first_stage(), dataset)  # the number of draws is no part of it
+    store_scores(tmp_path, "run", second, dataset, {"val": {}})
+    stored = read_json(tmp_path / "scores/run.json")
+    assert [step for step, *_ in stored["curve"]] == [4, 8, 12, 16]
+    assert stored["setup"]["stage1_steps"] == 4 and stored["concreteness"]
+    assert read_json(second.trained)["early"] == read_json(first.trained)["early"]
+    for start in (first, second):
+        assert train.train(replace(config, start_from=str(start.folder), splits=()), quiet=True).trained.exists()
+
+
+def test_a_mismatched_sentence_is_never_of_the_same_clip():
+    model = AdvInf(9, 3, width=4, word_width=4, max_words=1, max_length=1, second_stage="discriminators")
+    ones = torch.ones(4, dtype=torch.long)
+    seen = []
+    model.judges.visual.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0].flatten().tolist()))
+    scenes = {"features": torch.ones(4, 3), "rows": ones, "events": ones}
+    assert model.judges_loss(scenes, [[1], [2], [3], [4]], [[5], [6], [7], [8]], [0, 0, 1, 1]).isfinite()
+    assert seen == [1, 2, 3, 4, 3, 3, 1, 1, 7, 7, 5, 5]
+
+
+def test_a_failed_teacher_ends_the_whole_chain(small):
+    config = small(data="absent")
+    jobs = [Job("teacher", config), Job("first", config, "teacher"), Job("second", config, "first")]
+    problems = {job.name: problem for job, problem in run_jobs(jobs, ["cpu"], sweep.work)}
+    assert "first" in problems["second"] and "teacher" in problems["first"] and "absent" in problems["teacher"]

@@ -18,7 +18,10 @@ def extended(run: Run, overrides: Mapping[str, Any]) -> Config:
     if not run.trained.exists() or not run.last.exists():
         raise UserError(f"{run.folder} has no finished training to extend. Repeat its train.py command first.")
     if config.first_stage():
-        raise UserError(f"{run.folder} is a second stage. Extend its first, or train with a larger second_epochs.")
+        raise UserError(
+            f"{run.folder} is a second stage. Repeat its command with a larger second_epochs, or for a longer first "
+            f"stage with extends={config.epochs} epochs={2 * config.epochs}."
+        )
     if ":" in config.model and overrides.get("model") != config.model:
         raise UserError(f"{run.folder} was trained with {config.model!r}. If you trust that code, name it with model=.")
     others = [

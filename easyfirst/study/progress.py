@@ -33,7 +33,7 @@ def labels(plans: Sequence[Plan], jobs: Iterable[Job]) -> dict[str, str]:
                 found.setdefault(name, f"{plan.stored['name']}: {row}{seed}")
     for job in jobs:
         if job.after and job.name in found:
-            found.setdefault(job.after, f"{found[job.name]}, its teacher")
+            found.setdefault(job.after, f"{found[job.name]}, {job.earlier_role}")
     return found
 
 

@@ -60,8 +60,11 @@ def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics
     training = read_json(run.trained)
     samples = read_json(run.samples)
     path = folder / "scores" / f"{name}.json"
-    validations = {entry["step"]: entry["val"] for entry in training["log"] if "val" in entry}
-    epochs = {entry["epoch"]: entry for entry in training["log"] if "loss" in entry}
+    first = training.get("first_stage_log") or training["log"]  # where the curriculum acts
+    validations = {entry["step"]: entry["val"] for entry in first if "val" in entry}
+    if first is not training["log"]:
+        validations |= {first[-1]["step"] + entry["step"]: entry["val"] for entry in training["log"] if "val" in entry}
+    epochs = {entry["epoch"]: entry for entry in first if "loss" in entry}
     facts = ("step", "best_step", "sentences", "seconds", "versions", "commit", "hardware")
     record = {
         "format": FORMAT,
@@ -69,7 +72,7 @@ def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics
         **{fact: training[fact] for fact in facts},
         "cpu_seconds": training.get("cpu_seconds"),
         "code": run.made_by(),
-        "setup": training["log"][0],
+        "setup": first[0] | {"parameters": training["log"][0]["parameters"]},
         "concreteness": samples.pop("concreteness", None),
         "curve": [[step, *(round(v[m], 3) for m in ("bleu1", "bleu4", "cider"))] for step, v in validations.items()],
         "ramps": [[epoch, entry["noise"], entry["dropout"]] for epoch, entry in epochs.items()],

@@ -28,9 +28,13 @@ GRACE_SECONDS = 60  # for a worker to save its checkpoint
 class Job:
     name: str
     config: Config
-    after: str | None = None  # its teacher's name
+    after: str | None = None  # its teacher's name, or its first stage's
     seconds: float = 0.0  # as estimated, for a worker
     scoring_seconds: float = 0.0  # and for the sweep's own process
+
+    @property
+    def earlier_role(self) -> str:
+        return "its first stage" if self.config.first_stage() else "its teacher"
 
 
 def _serve(pipe: Connection, work: Callable[[Config], object]) -> None:
@@ -113,7 +117,8 @@ def run_jobs(
         while waiting or running or ended:
             for job in [job for job in waiting if job.after in failed]:
                 waiting.remove(job)
-                ended.append((job, f"its teacher, {job.after}, failed"))
+                failed.add(job.name)  # and so do any that wait for it
+                ended.append((job, f"{job.earlier_role}, {job.after}, failed"))
             for slot in set(range(len(devices))) - running.keys():
                 ready = (j for j in waiting if j.after not in unfinished and retry_at.get(j.name, 0) < time.monotonic())
                 chosen = next(ready, None)
