@@ -239,6 +239,8 @@ def _as_file(given: Any, stem: Path) -> Path:
 
 def load(run: str | Path, device: str = "auto", model: str | None = None) -> Trained:
     """easyfirst.load. A run of your own model needs its name as `model`, which allows that code to run."""
+    if not isinstance(model, str | None):
+        raise UserError('model= takes the name that the run was trained with, as in "my_package.my_file:MyModel".')
     if model:
         entry(model)
     with cuda_precision("float32"):  # which gives the caller's own settings back

@@ -716,6 +716,13 @@ class EasyWords:
         by_token = [self.q.get(word, math.inf) for sentence in sentences for word in sentence if word != padding]
         if np.isinf(by_token).all():
             raise ValueError("no word of the captions has a score")
+        unfound = [word for word in self.q if tokenizer is not None and [w for w, _ in _word_spans(word)] != [word]]
+        if unfound:
+            message = f"{len(unfound)} scores, as for {unfound[0]!r}, are not of one lower-case word, and go unused"
+            warnings.warn(message, stacklevel=2)
+        for word in list(self.q) if tokenizer is not None else ():  # uncased tokenizers also drop accents
+            bare = "".join(c for c in unicodedata.normalize("NFD", word) if unicodedata.category(c) != "Mn")
+            self.q.setdefault(unicodedata.normalize("NFC", bare), self.q[word])
         self.selection = EasyShare(by_token, np.ones(len(by_token), int))
         self.stage1 = Pacing(switch, share, pacing)
         self.tokenizer = tokenizer

@@ -144,7 +144,9 @@ def main() -> None:
         extra = result["predictions_without_reference"]
         if extra:
             say(f"{extra} predictions have no reference and were left out.")
-        text = show("scores", result, result["missing"], result["references_without_prediction"])
+        text = show(
+            "scores", result, result["missing"], result["references_without_prediction"], result["empty_predictions"]
+        )
         print(json.dumps(result) if args.json else f"{text}\n{result['signature']}")
 
 

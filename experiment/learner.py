@@ -23,7 +23,7 @@ from easyfirst.files import Array
 from easyfirst.runs import Run, load_checkpoint
 from experiment import catalogue
 from experiment.fine_tuning import Start
-from experiment.own_models import is_own, was_named
+from experiment.own_models import is_own, say_what_is_filled, was_named
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Learner:
         arguments = catalogue.arguments(config, dataset, vocabulary.tokens, len(tokens))
         if arguments.get("vl_weight") and not dataset.width("sentence_vectors"):
             say(f"The VL loss is off: {dataset.folder} has no sentence vectors.")
+        if is_own(config.model):
+            say_what_is_filled(config.model, arguments, dict(config.model_args))
         torch.manual_seed(config.seed)
         model = kind(**arguments)
         if config.word_vectors:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 import re
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from easyfirst.errors import UserError, unknown
+from easyfirst.config import KEYS
+from easyfirst.errors import UserError, say, unknown
 from easyfirst.imports import import_from
 from easyfirst.runs.code import record_own
 
@@ -68,3 +70,15 @@ def own_arguments(name: str, filled: dict[str, Any], given: dict[str, Any]) -> d
             f"model={name}: {error}. It takes {', '.join(signature.parameters)}; set one with model_args.NAME=VALUE."
         ) from None
     return filled | given
+
+
+def say_what_is_filled(name: str, arguments: dict[str, Any], given: Collection[str]) -> None:
+    """Config keys take the place of the class's own defaults, even those that the user never set."""
+    parameters = inspect.signature(own_model(name)).parameters.values()
+    replaced = [
+        f"{each.name}={arguments[each.name]} for {each.default}"
+        for each in parameters
+        if each.name in KEYS.keys() - set(given) and each.default not in (each.empty, arguments[each.name])
+    ]
+    if replaced:
+        say(f"The config gives {name} other values than its defaults: {', '.join(replaced)}.")

@@ -303,3 +303,15 @@ def test_two_ranks_that_resume_train_what_one_rank_does():
     resumed = example("two_ranks.py", "--steps=30", "--checkpoint=saved.pt", ranks=2)
     assert float(resumed["loss"]) == pytest.approx(float(alone["loss"]), abs=2e-3)
     assert float(halfway["loss"]) > 2 * float(alone["loss"])
+
+
+def test_a_word_stays_easy_when_the_tokenizer_drops_its_accents():
+    class Uncased:
+        all_special_ids = ()
+
+        def decode(self, ids, **_):
+            return " ".join(["the", "cafe"][i] for i in ids)
+
+    with pytest.warns(UserWarning, match="1 scores, as for 't-shirt'"):
+        easy = EasyWords({"the": 1, "café": 5, "t-shirt": 4}, ["the café"], Uncased(), switch=1, shift=False)
+    assert easy.weights(torch.tensor([[0, 1]]), 0).tolist() == [[0, 1]]

@@ -245,3 +245,9 @@ def test_a_bad_grid_is_refused(arguments, message):
 def test_free_arguments_do_nothing_for_our_own_models(small):
     config = small(**{"model_args.depth": 2})
     assert "a model of your own" in experiment.idle_notices([(config, Dataset(config.data))], ["model_args.depth"])[0]
+
+
+def test_defaults_that_the_config_replaces_are_named(small, capsys):
+    config = small(model="baselines.every_step:EveryStepLSTM", width=24)
+    Learner.create(config, Dataset(config.data))
+    assert "width=24 for 192" in capsys.readouterr().err

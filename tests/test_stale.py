@@ -22,7 +22,10 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import locked
 from easyfirst.runs import code, load_checkpoint
+from easyfirst.scoring.predictions import score
 from easyfirst.study import slurm, table_specs
+from easyfirst.study.earlier import write_plan
+from easyfirst.study.plans import Plan
 from easyfirst.study.workers import Job
 
 TINY = {"base": "activitynet_vanilla", "width": 8, "heads": 2, "layers": 1, "epochs": 2, "subset": 8, "video_slots": 8}
@@ -265,3 +268,14 @@ def test_a_slurm_task_does_not_wait_for_a_busy_teacher(small, monkeypatch):
     with locked(train.Run.of(student.teacher_config(), dataset).lock):
         assert sweep.run_task(dump(Path("task.json"), [[student.plain(), other.plain()]])) == 1
     assert [train.Run.of(config, dataset).trained.exists() for config in (student, other)] == [False, True]
+
+
+def test_empty_predictions_are_counted_and_rows_on_other_data_are_not_called_outdated(scorer):
+    _, facts = score({"a": [" "], "b": ["a dog"]}, {"a": ["a cat"], "b": ["a dog"]}, ["mart"], scorer)
+    dump(Path("r/scores/a.json"), stored_run(1, **facts) | {"settings": {"data": "other"}})
+    plan = {"format": 1, "name": "t", "title": "", "kind": "scores", "metrics": ["cider"], "compare_on": "cider"}
+    plan |= {"baseline": "a", "claims": [], "figures": [], "split": "test", "data": "d", "notes": [], "problems": {}}
+    plan["lines"] = [{"row": "a", "size": None, "note": "", "paper": {}, "reason": "", "runs": [["a"]]}]
+    write_plan(Plan(Path("r"), plan), "the folder's")
+    page = report.build(Path("r")).read_text()
+    assert "1 runs have empty predictions, up to 1 each" in page and "earlier version" not in page

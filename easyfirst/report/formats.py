@@ -269,7 +269,7 @@ def terminal(table: Table) -> str:
     rows = [laid.header, *([c if isinstance(c, str) else _starred(c) for c in row] for row in laid.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    claims = [f"{v.outcome}: {v.claim['claim']}" for v in table.verdicts()]
+    claims = [f"{v.outcome}: {v.claim['claim']}" + (v.advice and f" ({v.advice})") for v in table.verdicts()]
     return "\n".join([table.title, *lines, *laid.notes, *claims, ""])
 
 

@@ -94,6 +94,7 @@ def show_run(statistics: dict[str, SplitScores], splits: Sequence[str], demo: bo
             found["values"],
             found["missing"],
             found["references_without_prediction"],
+            found.get("empty_predictions", 0),
         )
         for split, found in statistics.items()
         if split in splits

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from easyfirst.data.readers.predictions import Predictions, References, Texts, match
 from easyfirst.data.writer import Tally
@@ -19,6 +19,7 @@ class Coverage(TypedDict):
     scored: int
     references_without_prediction: int
     predictions_without_reference: int
+    empty_predictions: NotRequired[int]
 
 
 def score(
@@ -37,7 +38,9 @@ def score(
         say("The references' language does not suit the scorer's tokeniser, so both sides were split as in training.")
     if video:
         scores.merge(diversity([matched.get(name) for name in ids]))
+    empty = sum(not "".join(sentences).strip() for sentences in matched.values())
     return scores, {
+        "empty_predictions": empty,
         "signature": signature("+".join(protocols) + ",own-words" * scores.own_words, theirs),
         "scored": len(ids),
         "references_without_prediction": len(references) - len(matched),
@@ -75,7 +78,7 @@ def score_files(predictions: Path, references: Sequence[Path], protocol: str | N
     return scores.values | dict.fromkeys(scores.missing) | dict(facts) | {"missing": scores.missing}
 
 
-def show(label: str, values: dict[str, Any], missing: dict[str, str], unpredicted: int) -> str:
+def show(label: str, values: dict[str, Any], missing: dict[str, str], unpredicted: int, empty: int = 0) -> str:
     """One line of scores for each tokenisation, then what is missing and why."""
     lines = []
     for suffix in ("_mart", "_vltint", ""):
@@ -88,4 +91,6 @@ def show(label: str, values: dict[str, Any], missing: dict[str, str], unpredicte
         lines.append(f"{label}: no {', '.join(name for name in missing if missing[name] == reason)}: {reason}")
     if unpredicted:
         lines.append(f"{label}: {unpredicted} references had no prediction")
+    if empty:
+        lines.append(f"{label}: {empty} predictions are empty")
     return "\n".join(lines)

@@ -39,9 +39,10 @@ def write_plan(plan: Plan, fingerprint: str) -> None:
     """`fingerprint` is that of the dataset for which the folder is named, as it now is, if it has one."""
     path = plan.folder / "plans" / f"{plan.stored['name']}.json"
     _make_way(plan, path)
-    write_json(path, plan.stored)
     if fingerprint:
+        plan.stored["fingerprint"] = fingerprint
         write_json(plan.folder / _LATEST, {"fingerprint": fingerprint})
+    write_json(path, plan.stored)
 
 
 def latest_fingerprint(folder: Path) -> str | None:

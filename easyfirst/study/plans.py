@@ -63,6 +63,7 @@ class StoredPlan(TypedDict):
     problems: dict[str, str]  # why runs failed, by name
     floor: NotRequired[Floor]
     margins: NotRequired[dict[str, float]]
+    fingerprint: NotRequired[str]  # of the dataset for which its folder is named, which its rows need not use
     given_files: NotRequired[bool]  # its runs are a user's prediction files, of which one alone gets an interval too
 
 

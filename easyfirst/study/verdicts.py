@@ -224,8 +224,15 @@ class Table:
         absent = max((scores["references_without_prediction"] for scores in scored), default=0)
         if absent:
             self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
+        empty = [scores["empty_predictions"] for scores in scored if scores.get("empty_predictions")]
+        if empty:
+            self.notes.append(
+                f"{len(empty)} runs have empty predictions, up to {max(empty)} each. Beam search favours those if a "
+                "model has trained too little."
+            )
         self.signatures = sorted({scores["signature"] for scores in scored})
         fingerprints = {record["settings"].get("data") for record in self.records.values() if record} - {None}
+        fingerprints |= {plan["fingerprint"]} if "fingerprint" in plan else set()
         self.outdated = bool(fingerprints) and latest_fingerprint(folder) not in (None, *fingerprints)
         if self.outdated:
             self.notes.insert(0, f"{_OTHER_DATA}.")
