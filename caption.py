@@ -159,7 +159,7 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
 def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
     """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
     read = loader(learner, files, args)
-    width = learner.arguments.get("feature_width")
+    width = 0 if learner.config.speech_bag else learner.arguments.get("feature_width")
 
     def checked(item: Item) -> dict[str, Any]:
         arrays = read(item)

@@ -60,6 +60,9 @@ class Config:
     min_count: int = key(5, "A word needs this many occurrences in the training subset.", low=1)
     max_words: int = key(16, "Training captions are cut to this many words.", low=1)
     standardise: bool = key(False, "Centre the features and divide them by one overall deviation.")
+    speech_bag: int = added_key(
+        0, "Speech alone: a row marks which of this many commonest caption words were said; 0 is the stored hashes."
+    )
     frame_stride: int = key(1, "Poses: use every nth frame.", low=1)
     max_events: int = key(6, "Videos: train on each one's first events.", low=1)
     max_events_decoded: int = key(16, "Videos: describe each one's first events.", low=1)

@@ -95,6 +95,8 @@ def check(config: Config, dataset: Dataset) -> None:
         raise UserError(
             f"{dataset.folder} has no speech. Prepare it with --speech or `subtitles`, or use model=vltint."
         )
+    if config.speech_bag and not dataset.speech_only:
+        raise UserError(f"speech_bag is for a dataset of speech alone, which {dataset.folder} is not. Set it to 0.")
     if "heads" in taken and not is_own(config.model) and config.width % config.heads:
         raise UserError(f"width={config.width} must be a multiple of heads={config.heads}.")
     if config.model == "pdvc" and config.width % 4:

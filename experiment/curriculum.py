@@ -23,7 +23,7 @@ offer("pacing", curricula.PACINGS)
 
 def noise_unit(config: Config, examples: Examples) -> float:
     """What a `noise_max` of 1 comes to on the features that the model reads."""
-    if config.noise == "none" or config.noise_units == "absolute" or config.standardise:
+    if config.noise == "none" or config.noise_units == "absolute" or config.standardise or config.speech_bag:
         return 1.0
     return examples.dataset.moments(examples.items).overall_deviation
 

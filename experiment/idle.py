@@ -59,6 +59,7 @@ def _conditions(config: Config, dataset: Dataset) -> dict[str, tuple[str, bool]]
         "patience_from_peak": ("patience", config.patience > 0),
         "mixture_components": ("retrieval", config.retrieval),
         "subset_seed": ("a subset", bool(config.subset or config.held_out or config.held_out_after)),
+        "standardise": ("stored features, and no speech_bag", not config.speech_bag),
         "frame_stride": ("poses", dataset.kind == "pose"),
         "max_events max_events_decoded": ("videos of several events", video and not dataset.clips),
         "max_events_decoded": ("a model that describes events one by one", config.model != "memory_transformer"),

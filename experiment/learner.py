@@ -13,7 +13,7 @@ import models
 from baselines import MemoryTransformer
 from easyfirst import cpu
 from easyfirst.config import CORRECTED, Config
-from easyfirst.data.batches import Examples, Features, Scaling
+from easyfirst.data.batches import Examples, Features, Scaling, SpokenBags
 from easyfirst.data.dataset import Dataset, Description
 from easyfirst.data.readers.words import read_word_vectors
 from easyfirst.data.text import Vocabulary
@@ -49,6 +49,8 @@ class Learner:
             spoken = dataset.frequent_words(items, config.speech_min_count, "speech")
         vocabulary = Vocabulary(list(dict.fromkeys([*tokens, *spoken])))
         arguments = catalogue.arguments(config, dataset, vocabulary.tokens, len(tokens))
+        if config.speech_bag and "feature_width" in arguments:
+            arguments["feature_width"] = len(vocabulary.commonest(config.speech_bag))
         if arguments.get("vl_weight") and not dataset.width("sentence_vectors"):
             say(f"The VL loss is off: {dataset.folder} has no sentence vectors.")
         if is_own(config.model):
@@ -105,6 +107,8 @@ class Learner:
         return getattr(self.model, "writes_paragraphs", False)  # a user's model may come from an older models.py
 
     def features(self, dataset: Dataset) -> Features:
+        if self.config.speech_bag:
+            return SpokenBags(dataset, self.device, self.vocabulary.commonest(self.config.speech_bag))
         return Features(dataset, self.device, self.scaling)
 
     def examples(self, features: Features, items: Array, training: bool = False, every_event: bool = False) -> Examples:

@@ -20,6 +20,7 @@ from baselines.memory_transformer import EOS, FULL_STOP, PAD, STOP
 from baselines.parts import WholeVideos
 from easyfirst.config import load_config
 from easyfirst.data.dataset import Dataset
+from easyfirst.errors import UserError
 from easyfirst.files import read_json
 from easyfirst.runs import Run, identity, run_name
 from experiment import Learner, effective
@@ -165,3 +166,18 @@ def test_a_run_from_before_the_corrections_decodes_as_it_did_and_is_not_reused(n
 def test_max_words_counts_as_a_setting_of_every_model(small):
     config = small(max_words=3)
     assert effective(config, Dataset(config.data)).max_words == 3
+
+
+@pytest.mark.parametrize("name", ["vltint", "gvd"])
+def test_a_speech_bag_marks_the_commonest_words_that_were_said(small, name, tmp_path):
+    config = small("youcook2_speech", model=name, speech_bag=12, epochs=1, noise="ramp")
+    dataset = Dataset(config.data)
+    learner = Learner.load(train.train(config, quiet=True), "cpu")
+    commonest = dataset.frequent_words(dataset.training_items(config), config.min_count)[:12]
+    said = [{dataset.words[i] for i in row if i >= 0} for row in dataset.arrays["scene_words"][:20]]
+    rows = learner.features(dataset).get("features", np.arange(20))
+    assert (rows > 0).tolist() == [[word in words for word in commonest] for words in said] and rows.any()
+    (tmp_path / "a.vtt").write_text(f"WEBVTT\n\n00:00.000 --> 00:04.000\n{' '.join(commonest)}\n")
+    assert len(caption.Trained(learner).describe([tmp_path / "a.vtt"])[0]) == 1
+    with pytest.raises(UserError, match="speech alone"):
+        train.train(small("activitynet", speech_bag=12))

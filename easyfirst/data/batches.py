@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple, NotRequired, TypedDict, TypeVar, cast
@@ -97,6 +97,25 @@ class Features:
             mean, deviation = self.scaling
             found["features"] = (found["features"] - mean) / deviation
         return found
+
+
+class SpokenBags(Features):
+    """In place of a speech dataset's hashed rows: which of some words were said in each, standardised.
+
+    A model's first linear map is then a table of word vectors. A few dozen words' hashes, summed, are too noisy for it.
+    """
+
+    def __init__(self, dataset: Dataset, device: torch.device, words: Sequence[str]) -> None:
+        super().__init__(dataset, device)
+        columns = {word: column for column, word in enumerate(words)}
+        self.width = len(words)
+        self.columns = np.array([*(columns.get(word, self.width) for word in dataset.words), self.width])  # -1 too
+
+    def get_all(self, rows: Mapping[str, Array]) -> dict[str, Tensor]:
+        said = torch.from_numpy(self.columns[self.dataset.arrays["scene_words"][rows["features"]]])
+        marks = torch.zeros(len(said), self.width + 1, device=self.device)
+        marks.scatter_(1, said.to(self.device, non_blocking=True), 1.0)
+        return {"features": torch.layer_norm(marks[:, :-1], [self.width])}
 
 
 class Examples:

@@ -38,6 +38,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    def commonest(self, count: int) -> list[str]:
+        """The first words, which a run lists by their count in its training captions."""
+        return [token for i, token in enumerate(self.tokens) if i not in self.special][:count]
+
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self.index.get(word, self.unknown) for word in words]
 
