@@ -116,9 +116,12 @@ def full_precision(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def no_half_precision(like: Tensor) -> AbstractContextManager[object]:
-    """Under any autocast, cuDNN runs a GRU in float16, whose small gradients vanish without loss scaling."""
-    autocast = not like.is_cpu and torch.amp.is_autocast_available(like.device.type)
+def no_half_precision(like: Tensor, on_cpu: bool = False) -> AbstractContextManager[object]:
+    """Under any autocast, cuDNN runs a GRU or LSTM in float16, whose small gradients vanish without loss scaling.
+
+    An LSTM also needs `on_cpu`, as oneDNN lacks it in bf16 on some processors.
+    """
+    autocast = (on_cpu or not like.is_cpu) and torch.amp.is_autocast_available(like.device.type)
     return torch.autocast(like.device.type, enabled=False) if autocast else nullcontext()
 
 

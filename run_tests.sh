@@ -4,4 +4,5 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
 bash setup_env.sh dev
+unset PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
 exec .venv/bin/python -m pytest -n 2 --dist loadfile "$@"

@@ -123,7 +123,7 @@ class Reader(nn.Module):
         nn.init.uniform_(self.word_table.weight, -0.1, 0.1)
 
     def forward(self, words: Tensor) -> Tensor:
-        with no_half_precision(words):
+        with no_half_precision(words, on_cpu=True):
             _, (last, _) = self.lstm(self.dropout(self.word_table(words)))
         return last.transpose(0, 1).flatten(1)
 

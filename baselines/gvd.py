@@ -108,11 +108,11 @@ class GVD(Captioner):
         h1, c1, h2, c2 = state.transpose(0, 1).contiguous().split(1)
         vectors = self.dropout(self.word_table(words).relu())
         x = torch.cat([seen.summary[:, None].expand(-1, words.size(1), -1), vectors], 2)
-        with no_half_precision(x):
+        with no_half_precision(x, on_cpu=True):
             first, (h1, c1) = self.first_lstm(x.to(state.dtype), (h1, c1))
         scores = self.attn_score((seen.keys[:, None] + self.attn_state(first)[:, :, None]).tanh())[..., 0]
         attended = (scores + seen.copies[:, None]).softmax(2) @ seen.frames  # (events, steps, width)
-        with no_half_precision(x):
+        with no_half_precision(x, on_cpu=True):
             second, (h2, c2) = self.second_lstm(torch.cat([attended, first], 2).to(state.dtype), (h2, c2))
         return second, torch.cat([h1, c1, h2, c2]).transpose(0, 1)
 

@@ -64,12 +64,10 @@ class DecoderLayer(EncoderLayer):
         super().__init__(width, heads, inner, dropout)
         self.video_norm = SampleNorm(width)
         self.video_attn = AttentionWithOutput(width, heads, dropout)
+        self.video_attn.key.register_parameter("bias", None)  # it would add the same to every score
 
     def prepare(self, encoded: Tensor) -> Cache:
-        """E's keys and values without their biases, each (videos, heads, rows, head width).
-
-        The keys' bias adds the same to every score, so it changes nothing.
-        """
+        """E's keys and values, without the values' bias, each (videos, heads, rows, head width)."""
         attn = self.video_attn
         keys, values = (
             F.linear(encoded, linear.weight).unflatten(2, (attn.heads, -1)).transpose(1, 2).contiguous()

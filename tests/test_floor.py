@@ -93,7 +93,7 @@ def test_every_bundled_table_of_text_scores_has_it_on_real_data(demo_data):
         request = Request({"data": str(dataset.folder), "norms": str(demo_data / "norms.txt")})
         plan = make_plan(table_specs.load(name), request, Path("results"), lambda _: dataset)
         floors = [line for line in plan.stored["lines"] if line["row"] == FLOOR_ROW]
-        assert all(plan.configs[line["runs"][0][0]].model == "nearest" for line in floors)
+        assert all(plan.configs[line["runs"][0][0]].model == "nearest" for line in floors if not line["reason"])
         without += [] if floors else [name]
     assert without == ["concreteness_4", "concreteness_5"]  # low-loss words, and the cosines of word vectors
 

@@ -22,7 +22,7 @@ from easyfirst.errors import UserError
 from easyfirst.report.formats import terminal
 from easyfirst.study import table_specs
 from easyfirst.study.plans import FLOOR_ROW, Request, make_plan
-from easyfirst.study.verdicts import load_tables
+from easyfirst.study.verdicts import Table, load_tables
 from experiment import Learner, difficulties
 from models import within
 
@@ -166,6 +166,7 @@ def test_groups_have_their_own_baselines_floors_and_subsets(demo_data):
 
 
 def test_a_saving_that_may_be_none_says_so_in_its_line():
-    [table] = [table for table in load_tables(ROOT / "results/flickr8k") if table.name == "flickr8k_saving"]
+    folder = ROOT / "results/flickr8k"
+    table = Table(folder, json.loads((folder / "plans/flickr8k_saving.json").read_text()))
     [line] = [line for line in terminal(table).splitlines() if line.startswith("Concreteness")]
     assert "16.92" in line and "interval includes 0" in line

@@ -22,6 +22,7 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.files import locked
 from easyfirst.runs import code, load_checkpoint
+from easyfirst.scoring import Scorer
 from easyfirst.scoring.predictions import score
 from easyfirst.study import slurm, table_specs
 from easyfirst.study.earlier import write_plan
@@ -270,8 +271,9 @@ def test_a_slurm_task_does_not_wait_for_a_busy_teacher(small, monkeypatch):
     assert [train.Run.of(config, dataset).trained.exists() for config in (student, other)] == [False, True]
 
 
-def test_empty_predictions_are_counted_and_rows_on_other_data_are_not_called_outdated(scorer):
-    _, facts = score({"a": [" "], "b": ["a dog"]}, {"a": ["a cat"], "b": ["a dog"]}, ["mart"], scorer)
+def test_empty_predictions_are_counted_and_rows_on_other_data_are_not_called_outdated():
+    with Scorer(meteor=False) as scorer:
+        _, facts = score({"a": [" "], "b": ["a dog"]}, {"a": ["a cat"], "b": ["a dog"]}, ["mart"], scorer)
     dump(Path("r/scores/a.json"), stored_run(1, **facts) | {"settings": {"data": "other"}})
     plan = {"format": 1, "name": "t", "title": "", "kind": "scores", "metrics": ["cider"], "compare_on": "cider"}
     plan |= {"baseline": "a", "claims": [], "figures": [], "split": "test", "data": "d", "notes": [], "problems": {}}

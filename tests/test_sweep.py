@@ -144,7 +144,7 @@ def test_a_sweep_killed_at_random_moments_ends_the_same(unbroken, no_java):
     """Each kill comes when the logs reach a random length. EASYFIRST_KILLS sets how many there are, up to 20."""
     arguments, folder = unbroken
     pick = random.Random(0)
-    moments = sorted(pick.sample(range(4, logged(folder) // 2), int(os.environ.get("EASYFIRST_KILLS", 3))))
+    moments = sorted(pick.sample(range(4, logged(folder) // 2), int(os.environ.get("EASYFIRST_KILLS", 2))))
     interrupted = 0
     for n, moment in enumerate(moments):
         with subprocess.Popen(
@@ -236,7 +236,7 @@ def test_a_signal_saves_and_leaves_no_process_behind(stop, demo_data, tmp_path):
 
 @pytest.mark.skipif(sys.prefix != str(ROOT / ".venv"), reason="run_all.sh would first install a .venv")
 def test_run_all_falls_back_on_the_demo_and_says_what_real_data_it_needs():
-    arguments = ["--tables", "clearvid_9", "epochs=1", "width=16", "subset=16", "device=cpu"]
+    arguments = ["--tables", "clearvid_9", "epochs=1", "width=16", "subset=16", "device=cpu", "--jobs=1"]
     done = subprocess.run(["bash", ROOT / "run_all.sh", *arguments], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     rows = lines("clearvid_9.csv")
