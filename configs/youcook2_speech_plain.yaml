@@ -6,7 +6,7 @@ speech_bag: 512
 standardise: false
 video_slots: 10
 dropout: 0.1
-epochs: 4
+unigram_bias: true
 repeat_penalty: 0
 length_pull: 0
 usual_words: 0

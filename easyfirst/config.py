@@ -92,6 +92,7 @@ class Config:
         low=3,
         below=10_001,
     )
+    unigram_bias: bool = added_key(False, "Start the output's bias at the logarithms of the tokens' frequencies.")
     mish: bool = key(False, "Videos: Mish in place of every ReLU and GELU.")
     label_smoothing: float = key(0.1, "The target's mass on wrong words. Not in every model.", below=1)
     unlikelihood: float = key(0.1, "Videos: weight of the penalty on repeating a word.")

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 import models
-from baselines import MemoryTransformer
+from baselines import MemoryTransformer, PrefixLanguageModel
 from easyfirst import cpu
 from easyfirst.config import CORRECTED, Config
 from easyfirst.data.batches import Examples, Features, Scaling, SpokenBags
-from easyfirst.data.dataset import Dataset, Description
+from easyfirst.data.dataset import Dataset, Description, ranges
 from easyfirst.data.readers.words import read_word_vectors
 from easyfirst.data.text import Vocabulary
 from easyfirst.devices import choose_device
@@ -59,6 +59,8 @@ class Learner:
         model = kind(**arguments)
         if config.word_vectors:
             _start_word_table(model, vocabulary, Path(config.word_vectors))
+        if config.unigram_bias:
+            _start_output_bias(model, vocabulary, dataset, items)
         scaling = None
         if config.standardise:
             mean, deviation, _ = dataset.moments(items)
@@ -161,3 +163,16 @@ def _start_word_table(model: models.Captioner, vocabulary: Vocabulary, path: Pat
     say(f"{path} has vectors for {len(vectors)} of {len(vocabulary)} tokens; the others start at random.")
     weights = table.weight.data.normal_(std=0.4)
     weights[vocabulary.encode(vectors)] = torch.from_numpy(np.stack([*vectors.values()])).float()
+
+
+def _start_output_bias(model: models.Captioner, vocabulary: Vocabulary, dataset: Dataset, items: Array) -> None:
+    """From zero, an LSTM first saturates its states to stand in for this bias, and then learns slowly."""
+    names = ("output.bias", "output_bias", "head.out.bias")
+    bias = next((weight for name, weight in model.named_parameters() if name.endswith(names)), None)
+    if bias is None or isinstance(model, PrefixLanguageModel):
+        raise UserError("unigram_bias needs a model over whole words, whose layer `output` has a bias.")
+    starts = dataset.starts["tokens"]
+    words = dataset.arrays["tokens"][ranges(starts[items], starts[items + 1] - starts[items])]
+    counts = 1 + np.bincount(np.array(vocabulary.encode(dataset.words))[words], minlength=len(vocabulary))
+    counts[vocabulary.end] += np.diff(dataset.starts["lengths"])[items].sum()
+    bias.data.copy_(torch.from_numpy(np.log(counts / counts.sum()))[: len(bias)])

@@ -181,3 +181,15 @@ def test_a_speech_bag_marks_the_commonest_words_that_were_said(small, name, tmp_
     assert len(caption.Trained(learner).describe([tmp_path / "a.vtt"])[0]) == 1
     with pytest.raises(UserError, match="speech alone"):
         train.train(small("activitynet", speech_bag=12))
+
+
+@pytest.mark.parametrize("name", ["vltint", "vanilla", *NEW])
+def test_the_output_can_start_at_the_tokens_frequencies(small, name):
+    config = small("activitynet", model=name, unigram_bias=True)
+    dataset = Dataset(config.data)
+    learner = Learner.create(config, dataset)
+    examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
+    tokens = examples.tokens[within(torch.from_numpy(examples.lengths)).numpy()]
+    counts = 1 + np.bincount(tokens, minlength=len(learner.vocabulary))
+    shares = [weight.exp().tolist() for weight in learner.model.state_dict().values() if weight.dim() == 1]
+    assert pytest.approx((counts / counts.sum()).tolist(), rel=1e-5) in shares

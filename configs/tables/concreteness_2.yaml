@@ -3,7 +3,7 @@ config: coco_vanilla
 quotes: coco
 metrics: [bleu4]
 sizes: [4000, 8000, 16000, 32000, 0]
-demo_sizes: [40, 80, 160, 320, 0]
+demo_sizes: [40, 80, 160, 0]
 figures: [sizes, curves]
 rows:
   - {name: Vanilla, paper: [21.51, 23.13, 24.75, 25.83, 28.04]}

@@ -4,7 +4,7 @@ quotes: coco
 metrics: [bleu1, bleu4, cider, rouge_l]
 compare_on: cider
 sizes: [4000, 8000, 16000, 32000]
-demo_sizes: [40, 80, 160, 320]
+demo_sizes: [40, 80, 160]
 rows:
   - {name: Vanilla,
      paper: [[64.22, 21.51, 63.25, 46.79], [66.48, 23.13, 71.08, 48.32], [68.26, 24.75, 77.94, 49.48], [69.62, 25.83, 82.49, 50.42]]}

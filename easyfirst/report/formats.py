@@ -340,6 +340,8 @@ def summary(tables: Sequence[Table]) -> str:
         counts = Counter(verdict.outcome for verdict in verdicts)
         one_seed = verdicts and all(v.comparison and v.comparison.effect.n < 2 for v in verdicts)
         outcome = "one seed, so no verdicts" if one_seed else ", ".join(f"{n} {name}" for name, n in counts.items())
-        lines.append(f"{table.name:<26} {len(table.lines):>3} rows  {outcome}".rstrip())
+        lines.append(
+            f"{table.name:<26} {len(table.lines):>3} {'row ' if len(table.lines) == 1 else 'rows'}  {outcome}".rstrip()
+        )
         shown += [table] if counts.keys() - {"inconclusive"} else []
     return "\n".join([*lines, "", *map(terminal, shown if len(shown) <= 3 else ())])
