@@ -15,6 +15,7 @@ import json
 import math
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,26 +23,33 @@ from typing import Any
 import numpy as np
 import torch
 
+from easyfirst.data.media import pose_windows, yoga_videos
+from easyfirst.data.media.encoders import BATCH, RUNNABLE
 from easyfirst.data.media.extraction import Extractor
 from easyfirst.data.readers import manifest, poses
 from easyfirst.data.readers.images import IMAGE_SUFFIXES
 from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES, WithSpeech, subtitles_beside
-from easyfirst.data.readers.subtitles import read_subtitles, seconds
-from easyfirst.data.readers.video_features import as_rows, row_spans
-from easyfirst.data.writer import Item, Loader, Source, write_dataset
-from easyfirst.devices import cuda_precision
+from easyfirst.data.readers.subtitles import clock, read_subtitles, seconds
+from easyfirst.data.readers.video_features import frame_rows, row_spans
+from easyfirst.data.writer import Item, Loader, Skip, Source, Tally, write_dataset
+from easyfirst.devices import cores, cuda_precision
 from easyfirst.errors import UserError, run_command, say
-from easyfirst.files import read_array, write_text
+from easyfirst.files import write_text
 from easyfirst.runs import Run
 from experiment import Learner, entry
 from models import ResNet
 
+WINDOW = 10.0  # seconds
 SUFFIXES = {
     "image": (*IMAGE_SUFFIXES, ".npy"),
-    "pose": (".npy",),
+    "pose": (".npy", *manifest.VIDEO_SUFFIXES),
     "video": (*manifest.VIDEO_SUFFIXES, ".npy"),
     "subtitle file": SUBTITLE_SUFFIXES,
 }
+
+
+def _is_array(file: Path) -> bool:
+    return file.suffix.lower() == ".npy"
 
 
 def gather(paths: list[Path], kind: str) -> list[Path]:
@@ -55,6 +63,9 @@ def gather(paths: list[Path], kind: str) -> list[Path]:
             else [path]
         )
         fitting = [file for file in inside if file.suffix.lower() in SUFFIXES[kind]]
+        if kind == "pose" and path.is_dir():  # a video is described by its pose file, if it has one
+            stored = {file.with_suffix("") for file in fitting if _is_array(file)}
+            fitting = [file for file in fitting if _is_array(file) or file.with_suffix("") not in stored]
         if kind == "pose" and path.suffix.lower() == ".json":
             poses.read_poses(path)
         if not fitting:
@@ -75,9 +86,9 @@ def _segment(text: str) -> tuple[float, float]:
     return start, end
 
 
-def _give_segments(item: Item, duration: float, args: argparse.Namespace) -> None:
+def _give_segments(item: Item, duration: float, args: argparse.Namespace, window: float = WINDOW) -> None:
     """The segments that were asked for, or else equal windows."""
-    edges = np.linspace(0, duration, max(1, round(duration / args.window)) + 1).round(3).tolist()
+    edges = np.linspace(0, duration, max(1, round(duration / (args.window or window))) + 1).round(3).tolist()
     item.spans = sorted(args.segments or zip(edges, edges[1:], strict=False))
     if item.spans[-1][0] >= duration:
         raise UserError(f"{item.file} lasts {duration:g} seconds, so no segment can start at {item.spans[-1][0]:g}.")
@@ -124,8 +135,8 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
         seen_words = "clip" in recipe or recipe.get("features") == "VLTinT"
     if kind == "pose":
         return poses.pose_loader(None)
-    if any(file.suffix.lower() != ".npy" for file in files):
-        if recipe["name"] != "resnet":
+    if not all(map(_is_array, files)):
+        if recipe["name"] not in RUNNABLE:
             raise UserError(
                 "this run's features came from an encoder that easyfirst cannot run, so it cannot caption raw files. "
                 f"Give .npy features from that encoder, or prepare the dataset from the {kind}s and train again."
@@ -134,7 +145,7 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
 
     def read(item: Item) -> dict[str, Any]:
         assert item.file is not None
-        if extractor and item.file.suffix.lower() != ".npy":
+        if extractor and not _is_array(item.file):
             arrays = extractor(item)
             rate = recipe.get("rate")
         elif kind == "image":
@@ -143,7 +154,7 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
             raise UserError(f"this run also reads people or scene words, and {item.file} holds the environment alone.")
         elif args.fps or recipe.get("rate"):
             rate = args.fps or recipe["rate"]
-            arrays = {"features": as_rows(read_array(item.file), item.file)}
+            arrays = dict(zip(("features", "notes"), frame_rows(item.file), strict=True))
         else:
             raise UserError(f"{item.file} carries no times. Give its rows a second with --fps.")
         if kind == "video":
@@ -156,22 +167,56 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
     return read
 
 
+def _pose_windows(
+    learner: Learner, videos: list[Path], args: argparse.Namespace, tally: Tally
+) -> dict[Path, dict[tuple[float, float], dict[str, Any]]]:
+    """For each video, the poses of each of its windows that shows a person."""
+    model = getattr(args, "pose_model", None)
+    width = learner.arguments.get("feature_width", 51)
+    estimator, signs = pose_windows.estimator_for(learner.data, width, args.fps, model, min(cores(), BATCH))
+    rate = estimator.recipe["rate"]
+    windows: dict[Path, dict[tuple[float, float], dict[str, Any]]] = {video: {} for video in videos}
+    with closing(estimator):
+        for video in videos:
+            with yoga_videos.reading(args.skip_bad, tally):
+                found = estimator(video)
+                yoga_videos.count_frames(found, video.name, rate, tally)
+                whole = Item(str(video), "train", ["unknown"], video)
+                _give_segments(whole, len(found.poses) / rate, args, pose_windows.WINDOW)
+                frames = found.poses * signs
+                for span in whole.spans or ():
+                    try:
+                        windows[video][span] = yoga_videos.clip_of(frames, span, rate)
+                    except Skip as reason:
+                        tally.add(f"segments {reason} left out", f"{video.name} at {span[0]:g} s")
+                if not windows[video]:
+                    raise UserError(f"no segment of {video} shows a person. Choose others, or another video.")
+    return windows
+
+
 def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
     """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
     read = loader(learner, files, args)
     width = 0 if learner.config.speech_bag else learner.arguments.get("feature_width")
+    tally = Tally()
+    videos = [file for file in files if learner.data["kind"] == "pose" and not _is_array(file)]
+    windows = _pose_windows(learner, videos, args, tally) if videos else {}
+    items = {}
+    for file in files:
+        for span in windows.get(file, [None]):
+            key = f"{file}@{span[0]}-{span[1]}" if span else str(file)
+            items[key] = Item(key, "train", ["unknown"], file, [span] if span else None)
 
     def checked(item: Item) -> dict[str, Any]:
-        arrays = read(item)
+        arrays = windows[item.file][item.spans[0]] if item.file in windows and item.spans else read(item)
         if width and arrays["features"].shape[1] != width:
             raise UserError(
                 f"{item.file} gives {arrays['features'].shape[1]} numbers a row, and this run takes {width}."
             )
         return arrays
 
-    items = [Item(str(file), "train", ["unknown"], file) for file in files]
     with tempfile.TemporaryDirectory() as folder:
-        source = Source(learner.data["kind"], "caption", items, checked, {})
+        source = Source(learner.data["kind"], "caption", list(items.values()), checked, {}, tally)
         dataset = write_dataset(source, Path(folder) / "data", skip_bad=args.skip_bad)
         for what, counted in dataset.description["report"].items():
             say(f"{counted['count']} {what} (first: {counted['first']})")
@@ -183,9 +228,12 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
             for record in records:
                 record["timestamps"] = [[record["timestamps"][0][0], max(end for _, end in record["timestamps"])]]
         return [
-            {"file": record["id"], "caption": text} | (dict(zip(("start", "end"), span, strict=True)) if span else {})
+            {"file": str(items[record["id"]].file), "caption": text}
+            | (dict(zip(("start", "end"), span, strict=True)) if span else {})
             for record, sentences in zip(records, described, strict=True)
-            for text, span in zip(sentences, record.get("timestamps", [None]), strict=True)
+            for text, span in zip(
+                sentences, record.get("timestamps") or items[record["id"]].spans or [None], strict=True
+            )
         ]
 
 
@@ -199,14 +247,17 @@ class Trained:
         self,
         inputs: Sequence[Any],
         segments: Sequence[tuple[float, float]] | None = None,
-        window: float = 10,
+        window: float | None = None,
         fps: float | None = None,
+        pose_model: str | Path | None = None,
     ) -> list[list[dict[str, Any]]]:
         """For each input, its `caption`, or for a video each segment's with its `start` and `end`."""
         kind = "subtitle file" if _speech_only(self.learner) else self.learner.data["kind"]
-        if not (window >= 0.1 and (fps is None or fps > 0) and all(0 <= start < end for start, end in segments or ())):
+        in_order = all(0 <= start < end for start, end in segments or ())
+        if not ((window is None or window >= 0.1) and (fps is None or fps > 0) and in_order):
             raise UserError("window must be at least 0.1, fps positive, and each segment's start before its end.")
         options = argparse.Namespace(segments=segments, window=window, fps=fps, skip_bad=False)
+        options.pose_model = pose_model and Path(pose_model)
         with tempfile.TemporaryDirectory() as folder, cuda_precision("float32"):
             files = [_as_file(given, Path(folder) / f"input{n}") for n, given in enumerate(inputs)]
             found: dict[str, list[dict[str, Any]]] = {str(file): [] for file in files}
@@ -247,15 +298,10 @@ def load(run: str | Path, device: str = "auto", model: str | None = None) -> Tra
         return Trained(Learner.load(Run(run), device))
 
 
-def _clock(time: float) -> str:
-    minutes, milliseconds = divmod(round(time * 1000), 60_000)
-    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds / 1000:06.3f}"
-
-
 def formatted(captions: list[dict[str, Any]], form: str) -> str:
     if form == "json":
         return json.dumps(captions, indent=1, ensure_ascii=False) + "\n"
-    times = [f"{_clock(c['start'])} --> {_clock(c['end'])}" if "start" in c else "" for c in captions]
+    times = [f"{clock(c['start'])} --> {clock(c['end'])}" if "start" in c else "" for c in captions]
     if form == "vtt":
         cues = (
             f"\n{time}\n{html.escape(c['caption'], quote=False)}\n" for time, c in zip(times, captions, strict=True)
@@ -286,21 +332,23 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="write here instead of to standard output")
     parser.add_argument("--segments", type=lambda text: [*map(_segment, text.split(","))], help="videos: 0-4.5,4.5-12")
     parser.add_argument(
-        "--window", type=float, default=10, help="videos without --segments: seconds a window (default: 10)"
+        "--window", type=float, help="videos without --segments: seconds a window (default: 10, or 3 for a pose run)"
     )
-    parser.add_argument("--fps", type=float, help="rows a second of .npy video features")
+    parser.add_argument("--fps", type=float, help="rows a second of .npy video features, or of a run's pose files")
+    parser.add_argument("--pose-model", type=Path, help="a pose run on videos: MediaPipe's pose landmarker")
     parser.add_argument("--skip-bad", action="store_true", help="pass over unreadable files instead of stopping")
     parser.add_argument("--model", help="the run's model, if it is your own; naming it allows its code to run")
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
-    if not args.window >= 0.1 or (args.fps is not None and not args.fps > 0):
-        parser.error("--window must be at least 0.1 and --fps positive")
+    if (args.window is not None and not args.window >= 0.1) or (args.fps is not None and not 0 < args.fps <= 1000):
+        parser.error("--window must be at least 0.1 and --fps between 0 and 1000")
     learner = load(args.run, args.device, args.model).learner
     kind = learner.data["kind"]
     files = gather(args.files, "subtitle file" if _speech_only(learner) else kind)
     form = args.format or {".json": "json", ".vtt": "vtt"}.get(args.out.suffix.lower() if args.out else "", "text")
-    if (form == "vtt" and (kind != "video" or len(files) > 1)) or (args.segments and kind != "video"):
-        raise UserError("WebVTT and --segments are for a video run, and WebVTT for one video at a time.")
+    is_timed = kind == "video" or (kind == "pose" and not any(map(_is_array, files)))
+    if (form == "vtt" and (not is_timed or len(files) > 1)) or (args.segments and not is_timed):
+        raise UserError("WebVTT and --segments are for videos, and WebVTT for one video at a time.")
     if args.out and (args.out.resolve() in map(Path.resolve, files) or _holds_speech_of(args.out, files, learner)):
         raise UserError(f"{args.out} is one of the files to caption, or their subtitles. Choose another --out.")
     if learner.data["source"] == "demo":

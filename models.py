@@ -1015,10 +1015,18 @@ class ResNet(nn.Module):
 
     Its shape is read from weights with torchvision's or timm's names, which covers ResNet-18 to
     -152, wide ResNets and ResNeXts. Each batch normalisation is folded into its convolution.
+    `mean` and `deviation` are those that its pixels were standardised with; the defaults are ImageNet's.
     """
 
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self,
+        weights: Mapping[str, Tensor],
+        mean: Sequence[float] = (0.485, 0.456, 0.406),
+        deviation: Sequence[float] = (0.229, 0.224, 0.225),
+    ) -> None:
         super().__init__()
+        self.mean = mean
+        self.deviation = deviation
         unused = {key.rpartition(".")[0] for key in weights} - {"fc"}
 
         def conv(name: str, norm: str, channels: int, stride: int = 1) -> nn.Conv2d:
@@ -1055,8 +1063,8 @@ class ResNet(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        mean = images.new_tensor([0.485, 0.456, 0.406])[:, None, None]
-        deviation = images.new_tensor([0.229, 0.224, 0.225])[:, None, None]
+        mean = images.new_tensor(self.mean)[:, None, None]
+        deviation = images.new_tensor(self.deviation)[:, None, None]
         x = ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
         x = F.max_pool2d(self.stem(x).relu_(), 3, 2, 1)
         for branch, shortcut in zip(self.branches, self.shortcuts, strict=True):

@@ -3,26 +3,29 @@
 python prepare_data.py flickr8k --source data/raw/flickr8k --out data/flickr8k
 python prepare_data.py youcook2 --source DIR --speech DIR/videoid_2_subtitle_yc2c.json
 python prepare_data.py manifest --source my/manifest.csv --out data/mine
+python prepare_data.py yoga --source my/videos
 python prepare_data.py demo
 """
 
 from __future__ import annotations
 
 import argparse
-from collections import Counter
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from easyfirst.data import demo
+from easyfirst.data.media import scene_words, transcription, yoga_videos
+from easyfirst.data.media.blocks import work_folder
+from easyfirst.data.media.encoders import BATCH, UNDECIDED, Recipe
 from easyfirst.data.media.extraction import Extractor
 from easyfirst.data.media.weights import model_name
 from easyfirst.data.readers import images, manifest, poses, video_features, videos
 from easyfirst.data.readers.speech import ENCODER as SPEECH_ENCODER
 from easyfirst.data.readers.speech import WithSpeech
-from easyfirst.data.text import tokenise
-from easyfirst.data.writer import Item, Source, Tally, summary, write_dataset
+from easyfirst.data.writer import Item, Source, Tally, check_destination, summary, write_dataset
+from easyfirst.devices import cuda_precision
 from easyfirst.errors import UserError, run_command, say
 from easyfirst.runs import cores
 from experiment import choose_device
@@ -30,18 +33,28 @@ from models import ResNet
 
 KINDS = ("coco", "flickr8k", "activitynet", "youcook2", "yoga", "humanml3d", "manifest", "demo")
 DEFAULT_ENCODER = "timm/resnet101.tv_in1k"
+DETECTOR_SIZE = 320
 
 
-def _recipe(args: argparse.Namespace, kind: str, items: list[Item]) -> dict[str, Any]:
-    recipe: dict[str, Any] = {"name": "resnet", "model": model_name(args.encoder or DEFAULT_ENCODER)}
-    recipe["resize"] = args.resize if args.resize is not None else 224 * (kind == "video")
-    recipe["longest_side"] = 1024  # COCO's and Flickr8k's images are smaller; a camera's would take gigabytes
+def _out(args: argparse.Namespace) -> Path:
+    return (
+        getattr(args, "out", None) or Path("data") / f"{args.kind}{'_speech' if getattr(args, 'speech', None) else ''}"
+    )
+
+
+def _recipe(args: argparse.Namespace, kind: str, items: list[Item]) -> Recipe:
+    """What the options say. The extractor adds what the models' own configs say."""
+    name = "library" if getattr(args, "own_preprocessing", False) else UNDECIDED
+    recipe: Recipe = {"name": name, "model": model_name(args.encoder or DEFAULT_ENCODER)}
+    if args.resize is not None:
+        recipe["resize"] = args.resize
     if kind == "video":
         recipe["rate"] = args.fps or 2.0
         recipe |= {part: model_name(getattr(args, part)) for part in ("detector", "clip") if getattr(args, part)}
-        if args.clip:  # scene words are picked from the training captions' words
-            counts = Counter(word for i in items if i.split == "train" for c in i.captions for word in tokenise(c))
-            recipe["words"] = sorted(word for word, _ in counts.most_common(20_000))
+        if args.detector:
+            recipe["detector_size"] = getattr(args, "detector_size", DETECTOR_SIZE)
+        if args.clip:
+            recipe |= {"words": scene_words.candidate_words(items), "prompt": scene_words.PROMPT}
     return recipe
 
 
@@ -66,8 +79,36 @@ def _with_features(args: argparse.Namespace, kind: str, name: str, items: list[I
         images.locate_images(items, folder)
         if not any(item.file for item in items):
             raise UserError(f"none of the images is under {folder}. Put them there, or give --features.")
-    extractor = Extractor(_recipe(args, kind, items), ResNet, choose_device(args.device))
+    extractor = Extractor(_recipe(args, kind, items), ResNet, choose_device(args.device), work_folder(_out(args)))
+    extractor.expect(item.file for item in items)
     return Source(kind, name, items, extractor, extractor.recipe, tally, finish=extractor.write_word_vectors)
+
+
+def _yoga(args: argparse.Namespace) -> Source:
+    """From stored poses if there are any, unless --pose-model asks for them to be estimated. Else from the videos."""
+    pose_model = getattr(args, "pose_model", None)
+    if args.features and pose_model:
+        raise UserError("--features gives stored poses, and --pose-model estimates them. Choose one.")
+    stored = poses.by_name(args.features or args.source, (".npy",))
+    videos = [file for file in sorted(args.source.rglob("[!.]*")) if file.suffix.lower() in manifest.VIDEO_SUFFIXES]
+    if not pose_model and (args.features or stored or not videos):
+        source = poses.read_yoga(args.source, args.features, args.fps, args.split_by == "clip", args.seed)
+        for video in (video for video in videos if video.stem not in stored):
+            source.tally.add("videos left out, as others have stored poses and they have none", video.name)
+        return source
+    speech_model = getattr(args, "speech_model", transcription.DEFAULT_MODEL)
+    options = yoga_videos.Options(
+        work=work_folder(_out(args)),
+        device=choose_device(args.device),
+        fps=args.fps,
+        pose_model=pose_model,
+        speech_model=None if speech_model.lower() == "none" else model_name(speech_model),
+        by_clip=args.split_by == "clip",
+        seed=args.seed,
+        threads=min(args.jobs, BATCH),
+        skip_bad=args.skip_bad,
+    )
+    return yoga_videos.read_yoga_videos(args.source, options)
 
 
 def read(args: argparse.Namespace) -> Source:
@@ -82,14 +123,14 @@ def read(args: argparse.Namespace) -> Source:
     if speech:
         raise UserError("--speech is for youcook2 and activitynet. A manifest names its files in a `subtitles` column.")
     if args.kind == "yoga":
-        return poses.read_yoga(args.source, args.features, args.fps, args.split_by == "clip", args.seed)
+        return _yoga(args)
     if args.kind == "humanml3d":
         return poses.read_humanml3d(args.source, args.fps)
     tally = Tally()
     if args.kind != "manifest":
         name, items = (images.read_coco if args.kind == "coco" else images.read_flickr8k)(args.source, args.seed, tally)
         return _with_features(args, "image", name, items, tally)
-    kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features))
+    kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features), bool(args.fps))
     if kind == "pose":
         return Source(kind, "manifest", items, poses.pose_loader(args.fps), poses.ENCODER, tally)
     if not any(item.subtitles and item.subtitles.is_file() for item in items):
@@ -114,36 +155,61 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--features", type=Path, help="stored features, instead of extracting them; for yoga, the poses"
     )
     parser.add_argument(
-        "--encoder", help=f"a ResNet's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them"
+        "--encoder",
+        help=f"an image model's hub name or folder (default: {DEFAULT_ENCODER}); with --features, what made them",
     )
     parser.add_argument(
-        "--resize",
-        type=int,
-        help="squash pictures to this side; 0 keeps their size up to 1024 (default: 0, or 224 for videos)",
+        "--own-preprocessing", action="store_true", help="let timm run a plain ResNet too, with its resizing and crop"
     )
-    parser.add_argument("--fps", type=float, help="frames a second of pose files, or rows a second of video features")
+    parser.add_argument(
+        "--resize", type=int, help="first squash pictures to this side (default: 224 for a plain ResNet on videos)"
+    )
+    parser.add_argument(
+        "--fps", type=float, help="frames a second of pose files and features, or to take from videos (2; yoga: 10)"
+    )
     parser.add_argument("--detector", help="videos: a person detector, such as facebook/detr-resnet-50")
-    parser.add_argument("--clip", help="videos: a CLIP model, such as openai/clip-vit-base-patch16")
+    parser.add_argument(
+        "--detector-size",
+        type=int,
+        default=DETECTOR_SIZE,
+        help="the shorter side of the frames that it searches; 0 is its own (default: %(default)s)",
+    )
+    parser.add_argument("--clip", help="videos: an image-text model, such as google/siglip-base-patch16-224")
+    parser.add_argument("--pose-model", type=Path, help="yoga: MediaPipe's pose landmarker (default: downloaded)")
+    parser.add_argument(
+        "--speech-model",
+        default=transcription.DEFAULT_MODEL,
+        help="yoga: the Whisper for videos without subtitles, or none to leave them out (default: %(default)s)",
+    )
     parser.add_argument("--split-by", choices=("video", "clip"), default="video", help="for yoga")
     parser.add_argument("--seed", type=int, default=0, help="for splits that the files do not give, and for the demo")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--jobs", type=int, default=cores(), help="processes that convert video features")
+    parser.add_argument(
+        "--jobs", type=int, default=cores(), help="workers that convert video features or estimate poses"
+    )
     parser.add_argument(
         "--skip-bad", action="store_true", help="leave out and count unreadable items instead of stopping"
     )
     parser.add_argument("--overwrite", action="store_true", help="replace a dataset that is already prepared")
     args = parser.parse_args(argv)
-    if args.jobs < 1 or min(args.seed, args.resize or 0) < 0 or (args.fps is not None and not 0 < args.fps <= 1000):
-        parser.error("--jobs must be positive, --fps between 0 and 1000, and --seed and --resize not negative")
-    out = args.out or Path("data") / (f"{args.kind}_speech" if args.speech else args.kind)
+    if (
+        args.jobs < 1
+        or min(args.seed, args.resize or 0, args.detector_size) < 0
+        or (args.fps is not None and not 0 < args.fps <= 1000)
+    ):
+        parser.error("--jobs must be positive, --fps between 0 and 1000, and --seed and sizes not negative")
+    out = _out(args)
     if args.kind == "demo":
         demo.prepare(out, args.seed)
         say(f"Prepared the demo datasets {', '.join(demo.DATASETS)} and stand-in norms in {out}.")
     elif not args.source:
         parser.error(f"{args.kind} needs --source")
     else:
-        source = replace(read(args), inputs=f"{args.features and args.features.resolve()} {args.fps}")
-        say(summary(write_dataset(source, out, args.jobs, args.skip_bad, args.overwrite)))
+        check_destination(out.resolve(), args.overwrite)  # before any video is worked through
+        with cuda_precision("float32"):
+            source = replace(read(args), inputs=f"{args.features and args.features.resolve()} {args.fps}")
+            say(summary(write_dataset(source, out, args.jobs, args.skip_bad, args.overwrite)))
+        shutil.rmtree(work_folder(out), ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import ctypes
 import functools
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,6 +69,14 @@ def uses_onednn(config: Config, device: torch.device) -> bool:
         return False
     pays = processor().slowed_by_mkl and torch.backends.mkl.is_available() and config.width >= WIDE
     return (pays or config.cpu_products == "onednn") and onednn_keeps_float32()
+
+
+@contextmanager
+def pretrained_inference(device: torch.device) -> Iterator[None]:
+    """No gradients, and the faster library, as pretrained models are all wide enough for it."""
+    pays = device.type == "cpu" and processor().slowed_by_mkl and torch.backends.mkl.is_available()
+    with torch.no_grad(), onednn_products() if pays and onednn_keeps_float32() else nullcontext():
+        yield
 
 
 @contextmanager

@@ -270,23 +270,36 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     return state
 
 
-def _check_destination(out: Path, overwrite: bool) -> None:
+def _attachments(folder: Path) -> dict[str, str]:
+    """The digests of the files in a dataset's subfolders, which are for people to read."""
+    return {str(file.relative_to(folder)): file_digest(file) for file in sorted(folder.glob("*/*")) if file.is_file()}
+
+
+def check_destination(out: Path, overwrite: bool) -> None:
     if not is_prepared(out):
         if out.is_file() or any(out.glob("*")):
             raise UserError(f"{out} exists and is not a prepared dataset. Choose another --out.")
         return
     if not overwrite:
         raise UserError(f"{out} already holds a prepared dataset. Add --overwrite to replace it.")
-    own = {file.name for file in content_files(out)} | {
-        "dataset.json",
-        "word_vectors.npz",
-        PROGRESS,
-        inputs.NAME,
-        ".lock",
-    }
-    others = sorted(file.name for file in out.iterdir() if file.name not in own)
+    own = {file.name for file in content_files(out)}
+    own |= {"dataset.json", "word_vectors.npz", PROGRESS, inputs.NAME, ".lock"}
+    for name, recorded in read_json(out / "dataset.json").get("attachments", {}).items():
+        if (out / name).is_file() and file_digest(out / name) != recorded:
+            raise UserError(f"replacing {out} would lose the changes to {name}. Move it first.")
+        own |= {name, name.partition("/")[0]}
+    others = sorted({str(file.relative_to(out)) for pattern in ("*", "*/*") for file in out.glob(pattern)} - own)
     if others:
         raise UserError(f"replacing {out} would lose {others[0]}, which is no part of the dataset. Move it first.")
+
+
+def _upright(folder: Path) -> dict[str, list[float]]:
+    """The mean vector from the ankles to the head of 17-joint poses, which shows their axes and units."""
+    frames = np.load(folder / "features.npy", mmap_mode="r")
+    if frames.shape[1] != 51:
+        return {}
+    joints = frames[:: max(1, len(frames) // 10_000)].mean(0, np.float64).reshape(17, 3)
+    return {"upright": (joints[10] - joints[[3, 6]].mean(0)).round(2).tolist()}
 
 
 def _describe(folder: Path, source: Source, items: list[Item], state: dict[str, Any]) -> dict[str, Any]:
@@ -326,12 +339,12 @@ def _describe(folder: Path, source: Source, items: list[Item], state: dict[str, 
         "report": tally.entries,
         "items": sizes,
         "captions": {name: int(captions[split == i].sum()) for i, name in enumerate(SPLITS)},
-    }
+    } | (_upright(folder) if source.kind == "pose" else {})
 
 
 def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = False, overwrite: bool = False) -> Dataset:
     out = out.resolve()
-    _check_destination(out, overwrite)
+    check_destination(out, overwrite)
     sentences = {name: [len(item.captions) for item in source.items if item.split == name] for name in SPLITS}
     listed = {name: [len(counts), sum(counts)] for name, counts in sentences.items()}
     items = _check_items(source)
@@ -339,7 +352,11 @@ def write_dataset(source: Source, out: Path, jobs: int = 1, skip_bad: bool = Fal
     old = out.with_name(f".{out.name}.old")
     with locked(folder / ".lock"):
         state = _fill(folder, source, items, jobs, skip_bad)
-        write_json(folder / "dataset.json", _describe(folder, source, items, state) | {"listed": listed})
+        for stale in [entry for entry in folder.iterdir() if entry.is_dir()]:
+            shutil.rmtree(stale)
+        description = _describe(folder, source, items, state) | {"listed": listed}
+        attachments = _attachments(folder)
+        write_json(folder / "dataset.json", description | ({"attachments": attachments} if attachments else {}))
         shutil.rmtree(old, ignore_errors=True)
         if out.exists():
             out.rename(old)
@@ -377,4 +394,6 @@ def summary(dataset: Dataset) -> str:
         lines.append("  each video is one event, and its captions are alternatives")
     if dataset.kind == "video":
         lines.append(_inputs(dataset))
+    folders = sorted({name.partition("/")[0] for name in dataset.description.get("attachments", ())})
+    lines += [f"  to check: {dataset.folder / name}" for name in folders]
     return "\n".join([*lines, *Tally(dataset.description["report"]).lines()])

@@ -1,9 +1,12 @@
-"""Decoding images and videos to upright RGB."""
+"""Decoding images and videos to upright RGB, and a video's sound to samples."""
 
 from __future__ import annotations
 
+import functools
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from easyfirst.errors import UserError, need
 from easyfirst.files import Array
 
 MAX_VIDEO_SECONDS = 6 * 3600
+
+Picture = Any  # a Pillow image in RGB; Pillow is an extra
 
 
 def _white(values: Array, path: Path) -> int:
@@ -24,7 +29,7 @@ def _white(values: Array, path: Path) -> int:
     return white
 
 
-def read_image(path: Path) -> Any:
+def read_image(path: Path) -> Picture:
     """A Pillow image as a viewer shows it. Pillow's own limit, 179 million pixels, applies."""
     pillow = need("PIL.Image", "media")
     operations = need("PIL.ImageOps", "media")
@@ -37,7 +42,10 @@ def read_image(path: Path) -> Any:
             white = 65535 if full_range else _white(values, path)
             scaled = values * 255 if white == 1 else values // ((white + 1) // 256)
             image = pillow.fromarray(np.rint(scaled).astype(np.uint8))
-            image.info["notes"] = [] if full_range else [f"images of over 8 bits were taken to run from 0 to {white}"]
+            if not full_range:
+                image.info["notes"] = [f"images of over 8 bits were taken to run from 0 to {white}"]
+            elif 0 < values.max() < 4096:
+                image.info["notes"] = ["16-bit PNGs use 12 bits or fewer, so they are nearly black; kept as they are"]
         if image.has_transparency_data:
             image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")
@@ -47,42 +55,144 @@ def read_image(path: Path) -> Any:
         raise UserError(f"{path} is corrupt, truncated or not an image ({error}). Replace it.") from None
 
 
-def read_frames(path: Path, rate: float) -> Iterator[Any]:
-    """The upright picture on screen at the middle of each 1 / rate seconds.
-
-    Frames are picked by their timestamps, so a variable frame rate shifts nothing.
-    """
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """A video's container. Its tags are never used, so their encoding does not matter."""
     av = need("av", "media")
+    options = {"protocol_whitelist": "none"}  # a playlist that is named like a video fetches nothing
     try:
-        with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
-            if not container.streams.video:
-                raise UserError(f"{path} is corrupt, truncated or not a video: it has no pictures. Replace it.")
-            stream = container.streams.video[0]
-            stated = (container.duration or 0) / av.time_base
-            stream.thread_type = "AUTO"
-            given = 0
-            shown = None
-            origin = None
-            end = 0.0
-            for frame in container.decode(stream):
-                origin = (frame.time or 0.0) if origin is None else origin
-                start = end if frame.time is None else frame.time - origin
-                if max(start, stated) > MAX_VIDEO_SECONDS:
-                    raise UserError(f"{path} is longer than the limit of {MAX_VIDEO_SECONDS // 3600} hours. Cut it up.")
-                while (given + 0.5) / rate < start:
-                    given += 1
-                    yield _upright(shown)
-                shown = frame
-                end = start + float((frame.duration or 0) * (frame.time_base or 0) or 1 / (stream.guessed_rate or 25))
-            expected = float((stream.duration or 0) * (stream.time_base or 0))
-            if shown is None or end < 0.9 * expected - 1:
-                raise UserError(f"{path} is truncated: {end:.1f} of its {expected:.1f} seconds decode. Replace it.")
-            while (given + 0.5) / rate < end or not given:
-                given += 1
-                yield _upright(shown)
+        with path.open("rb") as file, av.open(file, options=options, metadata_errors="replace") as container:
+            _check_length(_stated_seconds(container), path)
+            yield container
     except (av.FFmpegError, OSError) as error:
         raise UserError(f"{path} is corrupt, truncated or not a video ({error.strerror}). Replace it.") from None
 
 
-def _upright(frame: Any) -> Any:
-    return frame.to_image().rotate(frame.rotation, expand=True)
+def _check_length(seconds: float, path: Path) -> None:
+    if seconds > MAX_VIDEO_SECONDS:
+        raise UserError(f"{path} is longer than the limit of {MAX_VIDEO_SECONDS // 3600} hours. Cut it up.")
+
+
+def _origin(container: Any) -> float:
+    """The timestamp, in seconds, at which a player's clock shows zero. Events and subtitles count from it."""
+    return (container.start_time or 0) / 1e6
+
+
+def _stated_seconds(container: Any) -> float:
+    """The length that the file claims, or 0. MKV and WebM state their last timestamp instead."""
+    stated = (container.duration or 0) / 1e6
+    return max(stated - _origin(container), 0) if "matroska" in container.format.name else stated
+
+
+def video_seconds(path: Path) -> float:
+    """The length that a video claims, for progress bars. It is 0 if the file does not say."""
+    with _opened(path) as container:
+        return _stated_seconds(container)
+
+
+def _display_matrix(frame: Any) -> tuple[float, float, float, float]:
+    """(a, b, c, d): the stored pixel (x, y) is shown at (a x + c y, b x + d y)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1, 0, 0, 1
+    a, b, _, c, d, *_ = np.frombuffer(matrix, np.int32).tolist()
+    return a, b, c, d
+
+
+def _as_shown(frame: Any, matrix: tuple[float, float, float, float], pixel_aspect: float) -> Picture:
+    """With square pixels, and mirrored and turned as a player would."""
+    image = frame.to_image()
+    if abs(pixel_aspect - 1) > 0.02:
+        image = image.resize((max(1, round(image.width * pixel_aspect)), image.height))
+    a, b, c, d = matrix
+    if a * d < b * c:
+        image = need("PIL.ImageOps", "media").mirror(image)
+        a, b = -a, -b
+    return image.rotate(round(math.degrees(math.atan2(-b, a))), expand=True)
+
+
+def _check_whole(path: Path, decoded: float, stated: float, frame_seconds: float, notes: list[str]) -> None:
+    missing = stated - decoded - frame_seconds - 0.5  # streams and headers disagree by that much in whole files
+    if missing > 0.02 * stated:
+        raise UserError(f"{path} is truncated: {decoded:.1f} of its {stated:.1f} seconds decode. Replace it.")
+    if missing > 0:
+        notes.append("videos end up to 2% sooner than they state")
+
+
+def lazy_frames(path: Path, rate: float, notes: list[str]) -> Iterator[Callable[[], Picture]]:
+    """For the middle of each 1 / rate seconds, a function that gives the picture then on screen.
+
+    Frames are picked by their timestamps, so a variable frame rate shifts nothing. What should be counted
+    about the video is added to `notes`.
+    """
+    with _opened(path) as container:
+        stream = container.streams.best("video")
+        if stream is None:
+            raise UserError(f"{path} is corrupt, truncated or not a video: it has no pictures. Replace it.")
+        stream.thread_type = "AUTO"
+        origin = _origin(container)
+        usual_seconds = float(1 / (stream.guessed_rate or 25))
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        given = 0
+        shown = None
+        first = 0.0  # when the first picture appears
+        end = 0.0  # when the latest one ends
+        others_end = 0.0  # the same for sound, which may go on for longer
+        for packet in container.demux(stream, *container.streams.audio, *container.streams.subtitles):
+            if packet.stream.index != stream.index:
+                if packet.pts is not None:
+                    others_end = max(
+                        others_end, float((packet.pts + (packet.duration or 0)) * packet.time_base) - origin
+                    )
+                continue
+            for frame in packet.decode():
+                start = end if frame.time is None else frame.time - origin
+                _check_length(start, path)
+                if shown is None:
+                    first = start
+                    matrix = _display_matrix(frame)
+                picture = functools.partial(_as_shown, frame, matrix, pixel_aspect)
+                while (given + 0.5) / rate < start:
+                    given += 1
+                    yield shown or picture
+                shown = picture
+                end = start + (float((frame.duration or 0) * (frame.time_base or 0)) or usual_seconds)
+        if shown is None:
+            raise UserError(f"{path} is corrupt, truncated or not a video: no picture decodes. Replace it.")
+        if stream.duration and "matroska" not in container.format.name:
+            _check_whole(path, end - first, float(stream.duration * stream.time_base), usual_seconds, notes)
+        else:
+            _check_whole(path, max(end, others_end), _stated_seconds(container), usual_seconds, notes)
+        if first > 1:
+            notes.append("videos start over a second before their first picture, which stands in until then")
+        while (given + 0.5) / rate < end or not given:
+            given += 1
+            yield shown
+
+
+def read_frames(path: Path, rate: float) -> Iterator[Picture]:
+    """The picture on screen at the middle of each 1 / rate seconds."""
+    return (picture() for picture in lazy_frames(path, rate, []))
+
+
+def read_sound(path: Path, rate: int) -> Iterator[Array]:
+    """Pieces of one channel, `rate` samples a second, on the pictures' clock: a late start or a gap is silence.
+
+    A video without sound gives none.
+    """
+    with _opened(path) as container:
+        stream = container.streams.best("audio")
+        if stream is None:
+            return
+        resampler = need("av", "media").AudioResampler("flt", "mono", rate)
+        given = 0
+        for frame in container.decode(stream):
+            start = 0 if frame.time is None else frame.time - _origin(container)
+            _check_length(start, path)
+            if start * rate - given > rate / 10:
+                for second in range(given, round(start * rate), rate):
+                    yield np.zeros(min(rate, round(start * rate) - second), np.float32)
+                given = round(start * rate)
+            for piece in resampler.resample(frame):
+                given += piece.samples
+                yield piece.to_ndarray()[0]

@@ -2,133 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 
-from easyfirst.data.media.decoding import read_frames, read_image
-from easyfirst.data.media.weights import weights_file
-from easyfirst.data.readers.video_features import MAX_PEOPLE, timed_rows
+from easyfirst.cpu import pretrained_inference
+from easyfirst.data.media.blocks import Arrays, through_frames, video_folder
+from easyfirst.data.media.decoding import Picture, lazy_frames, read_image
+from easyfirst.data.media.encoders import BATCH, Recipe, batched, image_encoder
+from easyfirst.data.media.people import PERSON_THRESHOLD as PERSON_THRESHOLD
+from easyfirst.data.media.people import PersonDetector
+from easyfirst.data.media.scene_words import SceneWords
+from easyfirst.data.readers.video_features import timed_rows
 from easyfirst.data.writer import Item, Skip
-from easyfirst.errors import UserError, need
-from easyfirst.files import Array, file_digest
-
-PERSON_THRESHOLD = 0.7
-
-
-def _pretrained(kind: str, name: str, device: torch.device) -> Any:
-    try:
-        options = {"use_safetensors": True} if kind.startswith(("AutoModel", "CLIPModel")) else {}
-        loaded = getattr(need("transformers", "video"), kind).from_pretrained(name, **options)
-    except (OSError, ValueError, ImportError) as error:
-        remedy = "Check the name or folder, and run: bash setup_env.sh video"
-        raise UserError(f"cannot load {name}: {str(error).strip().splitlines()[0]} {remedy}.") from None
-    return loaded.to(device).eval() if options else loaded
-
-
-class _Clip:
-    def __init__(self, name: str, device: torch.device) -> None:
-        self.model, self.processor = (_pretrained(kind, name, device) for kind in ("CLIPModel", "CLIPProcessor"))
-
-    def texts(self, texts: Sequence[str]) -> Tensor:
-        parts = []
-        limit = self.model.config.text_config.max_position_embeddings
-        for start in range(0, len(texts), 256):
-            inputs = self.processor.tokenizer(
-                list(texts[start : start + 256]), padding=True, truncation=True, max_length=limit, return_tensors="pt"
-            ).to(self.model.device)
-            parts.append(self.model.text_projection(self.model.text_model(inputs.input_ids, inputs.attention_mask)[1]))
-        return torch.cat(parts)
-
-    def image(self, image: Any) -> Tensor:
-        pixels = self.processor.image_processor(image, return_tensors="pt").pixel_values.to(self.model.device)
-        return self.model.visual_projection(self.model.vision_model(pixels)[1])[0]
+from easyfirst.errors import UserError
+from easyfirst.files import Array
 
 
 class Extractor:
-    """Follows a recipe: `model`, `resize`, `longest_side`, and for videos `rate`, `detector`, `clip` and `words`.
+    """Loads an item by following a recipe, whose keys docs/formats.md lists.
 
-    Pictures go through one at a time, so a feature never depends on its neighbours in a batch.
+    With a `work` folder, a long video resumes where it stopped.
     """
 
     def __init__(
-        self, recipe: dict[str, Any], resnet: Callable[[Mapping[str, Tensor]], nn.Module], device: torch.device
+        self, recipe: Recipe, resnet: Callable[..., nn.Module], device: torch.device, work: Path | None = None
     ) -> None:
-        path = weights_file(recipe["model"])
-        safetensors = need("safetensors.torch", "media")
         self.recipe = recipe
         self.device = device
-        checksum = file_digest(path)[:16]
-        if recipe.setdefault("weights", checksum) != checksum:
-            raise UserError(f"the weights of {recipe['model']} are no longer those that made the training features.")
-        try:
-            self.resnet = resnet(safetensors.load_file(path)).to(device)
-        except (KeyError, RuntimeError, need("safetensors", "media").SafetensorError) as error:
-            raise UserError(
-                f"{recipe['model']} is not a plain ResNet in timm's safetensors layout ({error})."
-            ) from None
-        self.clip = _Clip(recipe["clip"], device) if recipe.get("clip") else None
-        kinds = ("AutoImageProcessor", "AutoModelForObjectDetection") if recipe.get("detector") else ()
-        self.detector = [_pretrained(kind, recipe["detector"], device) for kind in kinds]
+        self.work = work
+        with pretrained_inference(device):
+            self.scene_words = SceneWords(recipe, device) if recipe.get("clip") else None
+            self.encoder = image_encoder(recipe, resnet, device)
+        self.detector = None
+        if recipe.get("detector"):
+            self.detector = PersonDetector(recipe["detector"], recipe.get("detector_size", 0), device)
+        self._groups: dict[Path, list[Path]] = {}
+        self._ready: dict[Path, dict[str, Any] | UserError] = {}
 
-    def _encode(self, image: Any, size: int) -> Array:
-        if size:
-            image = image.resize((size, size))  # bicubic
-        elif max(image.size) > self.recipe["longest_side"]:
-            longest = self.recipe["longest_side"]
-            image = image.resize(tuple(max(1, round(side * longest / max(image.size))) for side in image.size))
-        pixels = torch.from_numpy(np.array(image)).to(self.device).permute(2, 0, 1)[None] / 255
-        return self.resnet(pixels).cpu().numpy()
+    def expect(self, files: Iterable[Path | None]) -> None:
+        """Name the images that will be asked for, in order, so that they are encoded in batches."""
+        present = [file for file in dict.fromkeys(files) if file and file.is_file()]
+        groups = (present[start : start + BATCH] for start in range(0, len(present), BATCH))
+        self._groups = {file: group for group in groups for file in group}
 
-    def _people(self, image: Any) -> list[Array]:
-        processor, model = self.detector
-        outputs = model(**processor(images=image, return_tensors="pt").to(self.device))
-        found = processor.post_process_object_detection(outputs, PERSON_THRESHOLD, [image.size[::-1]])[0]
-        order = found["scores"].argsort(descending=True)
-        boxes = [
-            found["boxes"][i].tolist() for i in order if model.config.id2label[int(found["labels"][i])] == "person"
-        ]
-        crops = [image.crop((x0, y0, max(x1, x0 + 2), max(y1, y0 + 2))) for x0, y0, x1, y1 in boxes[:MAX_PEOPLE]]
-        return [self._encode(crop, self.recipe["resize"] or 224) for crop in crops]
+    def _encode(self, pictures: Iterable[Picture], side: int) -> list[Array]:
+        squashed = (picture.resize((side, side)) if side else picture for picture in pictures)  # bicubic
+        return [vector for batch in batched(squashed) for vector in self.encoder(batch)]
 
-    @cached_property
-    def _candidates(self) -> Tensor:
-        assert self.clip is not None
-        return F.normalize(self.clip.texts(self.recipe["words"]), dim=1)
+    def _image(self, file: Path) -> dict[str, Any]:
+        if file not in self._ready:
+            self._ready = {}
+            notes = {}
 
-    @torch.no_grad()
+            def readable() -> Iterator[Picture]:
+                for member in self._groups.get(file, [file]):
+                    try:
+                        picture = read_image(member)
+                    except UserError as error:  # which is raised when that image's turn comes
+                        self._ready[member] = error
+                    else:
+                        notes[member] = picture.info.get("notes", [])
+                        yield picture
+
+            vectors = self._encode(readable(), self.recipe["resize"])
+            for member, vector in zip(notes, vectors, strict=True):
+                self._ready[member] = {"features": vector[None], "notes": notes[member]}
+        loaded = self._ready.pop(file)
+        if isinstance(loaded, UserError):
+            raise loaded
+        return loaded
+
+    def _frames(self, frames: Sequence[Picture]) -> Arrays:
+        """A batch's rows of the environment, the people and the scene words."""
+        environment = np.stack(self._encode(frames, self.recipe["resize"]))
+        arrays = {"features": environment}
+        if self.detector:
+            crops = self.detector(frames)
+            side = self.recipe["resize"] or (224 if self.recipe["name"] == "resnet" else 0)
+            people = self._encode((crop for row in crops for crop in row), side)
+            arrays["people"] = np.array(people, np.float32).reshape(-1, environment.shape[1])
+            arrays["people_per_row"] = np.array([len(row) for row in crops])
+        if self.scene_words:
+            is_encoded = self.recipe["clip"] == self.recipe["model"] and not self.recipe["resize"]
+            arrays["scene_words"] = self.scene_words.nearest(environment) if is_encoded else self.scene_words(frames)
+        return arrays
+
+    def _video(self, item: Item, file: Path) -> dict[str, Any]:
+        rate = self.recipe["rate"]
+        notes: list[str] = []
+        folder = self.work and video_folder(self.work, file, self.recipe)
+        arrays: dict[str, Any] = through_frames(file, lazy_frames(file, rate, notes), rate, self._frames, folder)
+        arrays |= timed_rows(item, arrays["features"], 1 / rate)
+        if self.scene_words:
+            arrays["scene_words"] = [[self.recipe["words"][place] for place in row] for row in arrays["scene_words"]]
+            arrays["word_spans"] = arrays["spans"]
+            arrays["sentence_vectors"] = self.scene_words.sentence_vectors(item.captions)
+        return arrays | {"notes": notes + arrays["notes"]}
+
     def __call__(self, item: Item) -> dict[str, Any]:
         if item.file is None or not item.file.is_file():
             raise Skip("whose file is missing")
-        if "rate" not in self.recipe:
-            image = read_image(item.file)
-            return {"features": self._encode(image, self.recipe["resize"]), "notes": image.info.get("notes", [])}
-        rows = []
-        people = []
-        words = []
-        for frame in read_frames(item.file, self.recipe["rate"]):
-            rows.append(self._encode(frame, self.recipe["resize"]))
-            if self.detector:
-                people.append(self._people(frame))
-            if self.clip:
-                order = (self._candidates @ self.clip.image(frame)).argsort(descending=True)
-                words.append([self.recipe["words"][i] for i in order[:35].tolist()])
-        arrays = timed_rows(item, np.concatenate(rows), 1 / self.recipe["rate"])
-        if self.detector:
-            everyone = np.concatenate([rows[0][:0], *(person for row in people for person in row)])
-            arrays |= {"people": everyone, "people_per_row": [len(row) for row in people]}
-        if self.clip:
-            vectors = self.clip.texts(item.captions).cpu().numpy()
-            arrays |= {"scene_words": words, "word_spans": arrays["spans"], "sentence_vectors": vectors}
-        return arrays
+        with pretrained_inference(self.device):
+            return self._video(item, item.file) if "rate" in self.recipe else self._image(item.file)
 
-    @torch.no_grad()
     def write_word_vectors(self, folder: Path, words: list[str]) -> None:
-        if self.clip:
-            np.savez(folder / "word_vectors.npz", words=np.array(words), vectors=self.clip.texts(words).cpu().numpy())
+        if self.scene_words:
+            with pretrained_inference(self.device):
+                vectors = self.scene_words.word_vectors(words)
+            np.savez(folder / "word_vectors.npz", words=np.array(words), vectors=vectors)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from easyfirst.data.readers import grids
 from easyfirst.data.writer import Item, Loader, Skip
 from easyfirst.errors import UserError
 from easyfirst.files import Array, read_array, read_arrays
@@ -49,9 +50,12 @@ def locate_images(items: list[Item], folder: Path) -> None:
 
 
 def one_vector(array: Array, where: object) -> Array:
-    if array.size != max(array.shape, default=0):
-        raise UserError(f"{where} has shape {array.shape}, but an image needs one vector.")
-    return array.reshape(1, -1)
+    return grids.mean_vector(array, where)[None]
+
+
+def image_row(array: Array, where: object) -> dict[str, Any]:
+    """What a loader gives for an image's stored features."""
+    return {"features": one_vector(array, where), "notes": [] if grids.is_vector(array) else [grids.NOTE]}
 
 
 def _path_among(file: Path, ids: Collection[str], spelling: Callable[[str], str]) -> str:
@@ -107,6 +111,6 @@ def stored_features(path: Path, items: list[Item]) -> Loader:
             raise Skip("without features")
         file = path / f"{ids[n]}.npy" if values is None else path
         array = read_array(file) if values is None else values[n]
-        return {"features": one_vector(array, f"{ids[n]} in {path}"), "files": [file]}
+        return image_row(array, f"{ids[n]} in {path}") | {"files": [file]}
 
     return load

@@ -9,12 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from easyfirst.data.readers.images import IMAGE_SUFFIXES, assign_splits, item_id, one_vector, split_name
+from easyfirst.data.readers import grids
+from easyfirst.data.readers.image_files import image_row
+from easyfirst.data.readers.images import IMAGE_SUFFIXES, assign_splits, item_id, split_name
 from easyfirst.data.readers.manifest_rows import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from easyfirst.data.readers.manifest_rows import Row, read_rows
 from easyfirst.data.readers.speech import SUBTITLE_SUFFIXES
 from easyfirst.data.readers.subtitles import seconds
-from easyfirst.data.readers.video_features import as_rows, timed_rows
+from easyfirst.data.readers.video_features import frame_rows, timed_rows
 from easyfirst.data.readers.videos import arrange_events, tidy_events
 from easyfirst.data.writer import Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
@@ -68,30 +70,45 @@ def _subtitles(row: Row, item: Item, tally: Tally) -> Path | None:
     return item.file if is_subtitles(item) else None
 
 
-def _kind_of_array(item: Item, is_video: bool, tally: Tally) -> str:
-    assert item.file is not None
-    shape = read_array(item.file).shape
+def _kind_of_arrays(items: list[Item], row: Row, has_rate: bool, tally: Tally) -> str:
+    """The first few that can be read decide."""
+    shapes = []
+    for item in items:
+        assert item.file is not None
+        with suppress(UserError):  # loading it will give the error, or --skip-bad will count it
+            shapes.append(read_array(item.file).shape)
+            if len(shapes) == 8:
+                break
+    shape = shapes[0] if shapes else read_array(Path(str(items[-1].file))).shape
+    in_time = bool(items[0].spans) or row.is_video
+    sides = tuple(size for size in shape if size != 1)
+    axis = grids.width_axis(sides)
+    if axis is not None and not in_time:
+        is_timeless = not (has_rate or items[0].duration) and (len(sides) == 3 or len(set(shapes)) == 1)
+        could_be_poses = sides[-1] == 3 and len(set(shapes)) > 1
+        if row.is_image or (is_timeless and sides[axis] % 64 == 0 and not could_be_poses):
+            return "image"
     if len(shape) > 2 and shape[-1] in (2, 3):
         return "pose"
-    if math.prod(shape) == max(shape, default=0) and not (item.spans or is_video):
+    if len(sides) <= 1 and not in_time:
         return "image"
+    if len(sides) > 2:
+        return "video" if in_time or has_rate or items[0].duration else "image"
     could_be_joints = shape[-1] % 3 == 0 and shape[-1] % 64 != 0  # encoders' widths, such as 768, are multiples of 64
-    if could_be_joints and not (item.spans or is_video):
+    if could_be_joints and not in_time:
         return "pose"
     if could_be_joints:
-        tally.add("array taken for video features; if it holds poses, save them as (frames, joints, 3)", item.file)
+        remedy = "if it holds poses, save them as (frames, joints, 3)"
+        tally.add(f"array taken for video features; {remedy}", items[0].file)
     return "video"
 
 
-def _kind(items: list[Item], is_video: bool, tally: Tally) -> str:
-    """Of some items whose files have one suffix. Of arrays, the first that can be read decides."""
+def _kind(items: list[Item], row: Row, has_rate: bool, tally: Tally) -> str:
+    """Of some items whose files have one suffix."""
     assert items[0].file is not None
     suffix = items[0].file.suffix.lower()
     if suffix == ".npy":
-        for item in items[:-1]:
-            with suppress(UserError):  # loading it will give the error, or --skip-bad will count it
-                return _kind_of_array(item, is_video, tally)
-        return _kind_of_array(items[-1], is_video, tally)
+        return _kind_of_arrays(items, row, has_rate, tally)
     if suffix not in (".json", *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *SUBTITLE_SUFFIXES):
         raise UserError(f"{items[0].file} is not named like an image, a video, subtitles or a .npy file.")
     return "pose" if suffix == ".json" else "image" if suffix in IMAGE_SUFFIXES else "video"
@@ -156,8 +173,10 @@ def _merged(rows: list[Row], tally: Tally) -> tuple[list[Item], dict[str, Path]]
     return list(merged.values()), subtitles
 
 
-def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool = False) -> tuple[str, list[Item]]:
-    """The kind of data, and its items."""
+def read_manifest(
+    source: Path, seed: int, tally: Tally, stored_features: bool = False, has_rate: bool = False
+) -> tuple[str, list[Item]]:
+    """The kind of data, and its items. With `has_rate`, an array's rows are known to be times."""
     rows = read_rows(source, _LAYOUT, tally)
     items, subtitles = _merged(rows, tally)
     if not items:
@@ -169,7 +188,7 @@ def read_manifest(source: Path, seed: int, tally: Tally, stored_features: bool =
     by_suffix: dict[str, list[Item]] = {}
     for item in present or items:
         by_suffix.setdefault(item.file.suffix.lower() if item.file else "", []).append(item)
-    kinds = {_kind(alike, rows[0].is_video, tally) for alike in by_suffix.values()}
+    kinds = {_kind(alike, rows[0], has_rate, tally) for alike in by_suffix.values()}
     if len(kinds) > 1:
         raise UserError(
             f"{source} mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}. Make a manifest for each."
@@ -209,12 +228,13 @@ def array_loader(kind: str, fps: float | None) -> Loader:
         if item.file is None or not item.file.is_file():
             raise Skip("whose file is missing")
         if kind == "image":
-            return {"features": one_vector(read_array(item.file), item.file)}
-        rows = as_rows(read_array(item.file), item.file)
+            return image_row(read_array(item.file), item.file)
+        rows, notes = frame_rows(item.file)
         if not fps and not item.duration:
             raise UserError(
                 f"{item.file} carries no times. Add a `duration` column, or give its rows a second with --fps."
             )
-        return timed_rows(item, rows, 1 / fps if fps else item.duration / len(rows))
+        arrays = timed_rows(item, rows, 1 / fps if fps else item.duration / len(rows))
+        return arrays | {"notes": notes + arrays["notes"]}
 
     return load

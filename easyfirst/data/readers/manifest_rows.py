@@ -39,6 +39,7 @@ class Row(NamedTuple):
     given: Cells  # by the keys of FIELDS, without blanks
     captions: list[str]
     is_video: bool  # its layout or its file's column says so
+    is_image: bool = False  # its file's column says so
 
 
 def _is_blank(value: object) -> bool:
@@ -78,7 +79,8 @@ def _row(cells: Cells, where: str, folder: Path, tally: Tally) -> Row:
             tally.add(f"cells of the column {name or '(no name)'!r} are not used", where)
     captions = [text for name in texts if name in filled for text in _texts(cells[name])]
     given = {field: cells[name] for field, name in columns.items() if name}
-    return Row(where, folder, given, captions or [""], columns["file"] in ("video", "video_path"))
+    is_video, is_image = (columns["file"] in (name, f"{name}_path") for name in ("video", "image"))
+    return Row(where, folder, given, captions or [""], is_video, is_image)
 
 
 def _clip_files(folder: Path) -> dict[str, str]:

@@ -19,6 +19,7 @@ from easyfirst.errors import UserError, say
 from easyfirst.files import Array, expecting, find, read_array, read_text
 
 ENCODER = {"name": "poses"}
+YOGA_NOTE = "The paper's Yoga Videos were not released; these clips were collected the same way from other videos."
 _FLAT = (
     "{} holds 2D poses, such as AlphaPose writes: x and y in pixels and a confidence for each joint. With 17 joints "
     "that is 51 numbers a frame too, but it is not 3D. Lift it with VideoPose3D first; see docs/yoga.md."
@@ -91,56 +92,87 @@ def _is_foreign(subtitles: Path, videos: Container[str]) -> bool:
     return subtitles.stem not in videos and not re.search(r"\.en(g|glish)?\b[\w-]*$", subtitles.stem, re.IGNORECASE)
 
 
-def read_yoga(folder: Path, poses: Path | None, fps: float | None, by_clip: bool, seed: int) -> Source:
-    """One clip for each spoken line that names a body part. NAME.vtt, NAME.en.vtt or NAME.srt goes with NAME.npy."""
-    if not fps:
-        raise UserError("pose files carry no frame rate. Give the videos' rate with --fps.")
-    arrays: dict[str, Path] = {}
-    for file in sorted((poses or folder).rglob("*")):
-        if file.suffix.lower() == ".npy" and arrays.setdefault(file.stem, file) != file:
-            raise UserError(f"{arrays[file.stem]} and {file} have one name. Give each video a name of its own.")
-    subtitles = [file for end in (".vtt", ".srt") for file in sorted(folder.rglob("*")) if file.suffix.lower() == end]
-    if not subtitles:
-        raise UserError(f"{folder} has no .vtt or .srt file.")
-    if not arrays:
-        for file in sorted((poses or folder).rglob("*.json")):
-            read_poses(file)
-        raise UserError(f"{poses or folder} has no .npy pose file.")
-    items = list[Item]()
-    tally = Tally()
-    done = set[str]()
-    for file in sorted(subtitles, key=lambda file: _is_foreign(file, arrays)):  # the body parts are English words
-        video = next((name for name in (file.stem, file.stem.rpartition(".")[0]) if name in arrays), None)
-        if video is None or video in done:
-            tally.add(f"subtitle files left out: {'their video has another' if video else 'no pose file'}", file.name)
+def by_name(folder: Path, suffixes: Container[str]) -> dict[str, Path]:
+    """The files of these kinds under a folder, by their names without the suffix. Hidden ones are passed over."""
+    files: dict[str, Path] = {}
+    for file in sorted(folder.rglob("[!.]*")):
+        if file.suffix.lower() in suffixes and files.setdefault(file.stem, file) != file:
+            raise UserError(f"{files[file.stem]} and {file} have one name. Give each video a name of its own.")
+    return files
+
+
+def _subtitle_files(folder: Path) -> list[Path]:
+    files = sorted(folder.rglob("[!.]*"))
+    return [file for end in (".vtt", ".srt") for file in files if file.suffix.lower() == end]
+
+
+def pair_subtitles(folder: Path, videos: Container[str], lacking: str, tally: Tally) -> dict[str, Path]:
+    """Each video's subtitles. English ones come first, as the body parts are English words."""
+    paired: dict[str, Path] = {}
+    for file in sorted(_subtitle_files(folder), key=lambda file: _is_foreign(file, videos)):
+        video = next((name for name in (file.stem, file.stem.rpartition(".")[0]) if name in videos), None)
+        if video is None or video in paired:
+            tally.add(f"subtitle files left out: {'their video has another' if video else lacking}", file.name)
             continue
-        done.add(video)
-        if _is_foreign(file, arrays):
+        paired[video] = file
+        if _is_foreign(file, videos):
             tally.add("subtitle files are not tagged as English, and were read as English", file.name)
-        lines = read_subtitles(file)
-        for n, (line, lemmas) in enumerate(zip(lines, lemmatise(line.text for line in lines), strict=True)):
-            if BODY_PARTS.isdisjoint(lemmas):
-                tally.add("lines that name no body part left out", f"{file.name}: {line.text}")
-                continue
-            text = [" ".join(lemmas)]
-            span = [(line.start, line.end)]
-            items.append(Item(f"{video}#{n}", "train", [line.text], arrays[video], span, tokens=text, references=text))
-    for video in sorted(arrays.keys() - done):
-        tally.add("pose files without subtitles left out", video)
-    groups = [str(item.id) if by_clip else str(item.id).rpartition("#")[0] for item in items]
-    count = len(set(groups))
+    return paired
+
+
+def spoken_clips(video: str, subtitles: Path, file: Path, tally: Tally) -> list[Item]:
+    """One clip of `file` for each spoken line that names a body part."""
+    items = []
+    lines = read_subtitles(subtitles)
+    for n, (line, lemmas) in enumerate(zip(lines, lemmatise(line.text for line in lines), strict=True)):
+        if BODY_PARTS.isdisjoint(lemmas):
+            tally.add("lines that name no body part left out", f"{subtitles.name}: {line.text}")
+            continue
+        text = [" ".join(lemmas)]
+        span = [(line.start, line.end)]
+        items.append(Item(f"{video}#{n}", "train", [line.text], file, span, tokens=text, references=text))
+    return items
+
+
+def video_of(clip: Item) -> str:
+    return str(clip.id).rpartition("#")[0]
+
+
+def check_enough(count: int, by_clip: bool, tally: Tally) -> None:
     if count < 3:
         remedy = "Add videos" + ("" if by_clip else ", or pass --split-by clip")
-        raise UserError(
-            "\n".join(
-                [f"three splits need three {'clips' if by_clip else 'videos'}, not {count}. {remedy}.", *tally.lines()]
-            )
-        )
+        message = f"three splits need three {'clips' if by_clip else 'videos'}, not {count}. {remedy}."
+        raise UserError("\n".join([message, *tally.lines()]))
+
+
+def split_clips(items: list[Item], by_clip: bool, seed: int, tally: Tally) -> None:
+    """Validation and test each get 12% of the videos, or of the clips."""
+    groups = [str(item.id) if by_clip else video_of(item) for item in items]
+    count = len(set(groups))
+    check_enough(count, by_clip, tally)
     splits = assign_splits(groups, seed, *[max(1, round(0.12 * count))] * 2)
     for item, group in zip(items, groups, strict=True):
         item.split = splits[group]
-    note = "The paper's Yoga Videos were not released; these clips were collected the same way from other videos."
-    return Source("pose", "yoga", items, pose_loader(fps), ENCODER, tally, note=note)
+
+
+def read_yoga(folder: Path, poses: Path | None, fps: float | None, by_clip: bool, seed: int) -> Source:
+    """From stored poses. NAME.vtt, NAME.en.vtt or NAME.srt goes with NAME.npy."""
+    arrays = by_name(poses or folder, (".npy",))
+    if not arrays:
+        for file in sorted((poses or folder).rglob("*.json")):
+            read_poses(file)
+        raise UserError(f"{poses or folder} has no {'' if poses else 'video and no '}.npy pose file.")
+    if not fps:
+        raise UserError("pose files carry no frame rate. Give the videos' rate with --fps.")
+    if not _subtitle_files(folder):
+        raise UserError(f"{folder} has no .vtt or .srt file.")
+    tally = Tally()
+    subtitles = pair_subtitles(folder, arrays, "no pose file", tally)
+    items = [item for video, file in subtitles.items() for item in spoken_clips(video, file, arrays[video], tally)]
+    for video in sorted(arrays.keys() - subtitles.keys()):
+        tally.add("pose files without subtitles left out", video)
+    split_clips(items, by_clip, seed, tally)
+    return Source("pose", "yoga", items, pose_loader(fps), ENCODER, tally, note=YOGA_NOTE)
 
 
 def read_humanml3d(folder: Path, fps: float | None) -> Source:

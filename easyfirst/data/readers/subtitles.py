@@ -36,6 +36,12 @@ def seconds(text: str) -> float:
     return round(sum(float(part) * 60**n for n, part in enumerate(reversed(parts))), 6)
 
 
+def clock(time: float) -> str:
+    """Seconds as WebVTT writes them."""
+    minutes, milliseconds = divmod(round(time * 1000), 60_000)
+    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds / 1000:06.3f}"
+
+
 def without_markup(text: str) -> str:
     """Without tags, style codes and the >> of a new speaker, and with entities as their characters."""
     return html.unescape(re.sub(r"</?[A-Za-z][^>]*>|\{\\[^}]*\}", "", text)).replace(">>", " ")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from easyfirst.data.readers import grids
 from easyfirst.data.readers.archives import Archive, aliases
 from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Skip, Tally
 from easyfirst.errors import UserError, need, say
@@ -60,6 +61,15 @@ def as_rows(array: Array, where: object) -> Array:
     return array
 
 
+def frame_rows(path: Path) -> tuple[Array, list[str]]:
+    """A video's (time, width), from that or from a grid of patches at each time, and what to count."""
+    array = read_array(path)
+    frame = tuple(size for size in array.shape[1:] if size != 1)
+    if len(array) and grids.width_axis(frame) is not None:
+        return np.stack([grids.mean_vector(grid, path) for grid in array]), [grids.NOTE]
+    return as_rows(array, path), []
+
+
 def _file(files: Files, item: Item) -> Path | None:
     return next((files[alias] for alias in aliases(item.id) if alias in files), None)
 
@@ -89,9 +99,8 @@ class _Files:
             raise Skip("without a duration" if path else "without features")
         seconds, frames = known[0] if known else (item.duration, 0)
         with expecting(path, "rows of one width"):
-            features = np.concatenate(_snippets(path)) if self.layout == "VLTinT" else as_rows(read_array(path), path)
+            features, notes = (np.concatenate(_snippets(path)), []) if self.layout == "VLTinT" else frame_rows(path)
         seconds_per_row = seconds / max(len(features), 1)
-        notes = []
         files: list[Path | None] = [path]
         if self.layout == "MART":
             flow = path.with_name(path.name.removesuffix("_resnet.npy") + "_bn.npy")

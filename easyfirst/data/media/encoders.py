@@ -1,0 +1,161 @@
+"""Image encoders: a picture becomes one vector.
+
+A plain ResNet follows the concreteness paper's recipe, in which the whole picture goes in at its own size. Any other
+model is run by the library that publishes it, with that model's own preprocessing.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from easyfirst.data.media.decoding import Picture
+from easyfirst.data.media.weights import library, load_model, load_part, published_config, weights_file
+from easyfirst.errors import UserError, need, say
+from easyfirst.files import Array, file_digest
+
+Recipe = dict[str, Any]  # docs/formats.md lists its keys
+Encoder = Callable[[Sequence[Picture]], Array]  # gives (pictures, width)
+
+UNDECIDED = "pretrained"  # a recipe's name until its model's config has been read
+RUNNABLE = ("resnet", "library", UNDECIDED)
+BATCH = 16  # pictures
+BATCH_PIXELS = 16_000_000  # so that large pictures go in smaller batches
+_PLAIN = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")  # not resnetblur18, resnet50d or resnet50_gn
+
+
+def batched(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
+    batch = []
+    for picture in pictures:
+        batch.append(picture)
+        if len(batch) == BATCH or sum(p.width * p.height for p in batch) >= BATCH_PIXELS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _changed(name: str) -> UserError:
+    return UserError(f"the weights of {name} are no longer those that made the training features.")
+
+
+def check_probe(recipe: Recipe, key: str, name: str, encode: Encoder) -> None:
+    """Record how the model encodes a fixed picture, or compare that with the record.
+
+    This shows a change of weights or of preprocessing, however the library stores them.
+    """
+    ramp = np.linspace(0, 255, 96)
+    red, green = np.meshgrid(ramp, ramp)
+    pixels = np.stack([red, green, 128 + 100 * np.sin((red + green) / 30)], 2).astype(np.uint8)
+    vector = encode([need("PIL.Image", "media").fromarray(pixels)])[0]
+    probe = np.array([part.sum() for part in np.array_split(vector, 32)], float)
+    recorded = np.array(recipe.setdefault(key, [float(f"{value:.3g}") for value in probe]))
+    if np.linalg.norm(probe - recorded) > 0.05 * np.linalg.norm(recorded):  # resizing libraries differ by less
+        raise _changed(name)
+
+
+class PlainResNet:
+    def __init__(self, recipe: Recipe, build: Callable[..., nn.Module], device: torch.device) -> None:
+        path = weights_file(recipe["model"])
+        checksum = file_digest(path)[:16]
+        if recipe.setdefault("weights", checksum) != checksum:
+            raise _changed(recipe["model"])
+        safetensors = need("safetensors.torch", "media")
+        standards = {key: recipe[key] for key in ("mean", "deviation") if key in recipe}
+        try:
+            self.network = build(safetensors.load_file(path), **standards).to(device)
+        except (KeyError, RuntimeError, need("safetensors", "media").SafetensorError) as error:
+            raise UserError(
+                f"{recipe['model']} is not a plain ResNet in timm's safetensors layout ({error}). "
+                "Any other model needs its config.json beside the weights."
+            ) from None
+        self.longest_side = recipe["longest_side"]
+        self.device = device
+
+    def _shrunk(self, picture: Picture) -> Picture:
+        longest = max(picture.size)
+        if longest <= self.longest_side:
+            return picture
+        return picture.resize(tuple(max(1, round(side * self.longest_side / longest)) for side in picture.size))
+
+    def __call__(self, pictures: Sequence[Picture]) -> Array:
+        vectors = []
+        for _, alike in itertools.groupby(map(self._shrunk, pictures), lambda picture: picture.size):
+            pixels = torch.from_numpy(np.stack(list(alike))).to(self.device)  # (pictures, height, width, 3)
+            vectors.append(self.network(pixels.permute(0, 3, 1, 2) / 255))
+        return torch.cat(vectors).cpu().numpy()
+
+
+class LibraryModel:
+    """A vision or image-text model of transformers, or one of timm, which transformers hands to timm."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        library("video")
+        config = published_config(name)
+        if "pretrained_cfg" in config:
+            need("timm", "timm")
+        unmasked = {"mask_ratio": 0.0} if "mask_ratio" in config else {}  # MAE would hide random patches
+        self.name = name
+        self.processor = load_part("AutoImageProcessor", name, "video")
+        self.model = load_model("AutoModel", name, "video", device, **unmasked)
+        self.reads_text = hasattr(self.model, "get_text_features")
+        if not self.reads_text and (self.model.main_input_name != "pixel_values" or config.get("is_encoder_decoder")):
+            raise UserError(f"{name} is a {type(self.model).__name__}, which is not an image encoder.")
+
+    def _vector(self, output: Any) -> Tensor:
+        """The model's own pooled output. Without one, its class token, or else the mean of its patches."""
+        if getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1)
+        states = output.last_hidden_state
+        if states.ndim == 4:  # (pictures, width, rows, columns)
+            return states.mean((2, 3))
+        has_class_token = any("cls_token" in key for key, _ in self.model.named_parameters())
+        return states[:, 0] if has_class_token else states.mean(1)
+
+    def __call__(self, pictures: Sequence[Picture]) -> Array:
+        encode = self.model.get_image_features if self.reads_text else self.model
+        vectors = []
+        # A picture is prepared alone, as some processors would pad it to the size of its neighbours.
+        prepared = [self.processor(images=picture, return_tensors="pt") for picture in pictures]
+        for _, group in itertools.groupby(prepared, lambda inputs: inputs["pixel_values"].shape):
+            alike = list(group)
+            inputs = {key: torch.cat([one[key] for one in alike]).to(self.model.device) for key in alike[0]}
+            vectors.append(self._vector(encode(**inputs)))
+        return torch.cat(vectors).cpu().numpy()
+
+
+def _decide(recipe: Recipe) -> None:
+    """Write into the recipe who runs its model, from the model's own config."""
+    config = published_config(recipe["model"])
+    is_plain = _PLAIN.fullmatch(str(config.get("architecture"))) and not config.get("model_args")
+    is_described = "model_type" in config or "architecture" in config
+    if is_described and not is_plain:
+        recipe["name"] = "library"
+        return
+    recipe["name"] = "resnet"
+    trained_with = config.get("pretrained_cfg", {})
+    if "mean" in trained_with and "std" in trained_with:
+        recipe |= {"mean": trained_with["mean"], "deviation": trained_with["std"]}
+    else:
+        weights_file(recipe["model"])
+        say(f"No config.json describes {recipe['model']}, so it is taken for a plain ResNet with ImageNet's mean.")
+
+
+def image_encoder(recipe: Recipe, resnet: Callable[..., nn.Module], device: torch.device) -> Encoder:
+    """The recipe's encoder. A new recipe is completed in place, so that it can be followed again."""
+    if recipe["name"] == UNDECIDED:
+        _decide(recipe)
+    if recipe["name"] == "resnet":
+        recipe.setdefault("resize", 224 if "rate" in recipe else 0)
+        recipe.setdefault("longest_side", 1024)  # COCO's images are smaller; a camera's would take gigabytes
+        return PlainResNet(recipe, resnet, device)
+    recipe.setdefault("resize", 0)
+    encoder = LibraryModel(recipe["model"], device)
+    check_probe(recipe, "probe", recipe["model"], encoder)
+    return encoder
