@@ -12,6 +12,8 @@ import prepare_data
 from easyfirst.config import load_config
 from easyfirst.data import demo, language
 from easyfirst.data.dataset import Dataset
+from easyfirst.data.media.weights import weights_file
+from easyfirst.errors import UserError
 from easyfirst.scoring import Scorer, java
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,6 +43,11 @@ def run(script, *arguments, status=0, **options):
 def seeded_and_in_a_scratch_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("EASYFIRST_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(scope="session")
@@ -144,3 +151,29 @@ def language_models(tmp_path_factory):
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folders[name])
         transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>").save_pretrained(folders[name])
     return folders
+
+
+@pytest.fixture
+def resnet(tmp_path):
+    """A ResNet of one block, with random weights under timm's names."""
+    safetensors = pytest.importorskip("safetensors.torch")
+    weights = {}
+    for conv, norm, shape in [
+        ("conv1", "bn1", (16, 3, 7, 7)),
+        *((f"layer1.0.conv{k}", f"layer1.0.bn{k}", (16, 16, 3, 3)) for k in (1, 2)),
+    ]:
+        weights[f"{conv}.weight"] = 0.1 * torch.randn(shape)
+        weights |= {
+            f"{norm}.{part}": 0.5 + torch.rand(16) for part in ("weight", "bias", "running_mean", "running_var")
+        }
+    (tmp_path / "resnet").mkdir()
+    safetensors.save_file(weights, tmp_path / "resnet/model.safetensors")
+    return tmp_path / "resnet"
+
+
+def hub_model(name):
+    """Fetch a model's weights, or skip the test."""
+    try:
+        weights_file(name)
+    except UserError as error:
+        pytest.skip(str(error))

@@ -7,34 +7,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
-from conftest import counted, records, run
+from conftest import counted, hub_model, records, run
 
 import train
 from easyfirst.config import load_config
 from easyfirst.data.media import decoding
-from easyfirst.data.media.weights import weights_file
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.errors import UserError
 
-Image, av, safetensors = (pytest.importorskip(name) for name in ("PIL.Image", "av", "safetensors.torch"))
+Image, av = (pytest.importorskip(name) for name in ("PIL.Image", "av"))
 COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250)}
-
-
-@pytest.fixture
-def resnet(tmp_path):
-    """A ResNet of one block, with random weights under timm's names."""
-    weights = {}
-    for conv, norm, shape in [
-        ("conv1", "bn1", (16, 3, 7, 7)),
-        *((f"layer1.0.conv{k}", f"layer1.0.bn{k}", (16, 16, 3, 3)) for k in (1, 2)),
-    ]:
-        weights[f"{conv}.weight"] = 0.1 * torch.randn(shape)
-        weights |= {
-            f"{norm}.{part}": 0.5 + torch.rand(16) for part in ("weight", "bias", "running_mean", "running_var")
-        }
-    (tmp_path / "resnet").mkdir()
-    safetensors.save_file(weights, tmp_path / "resnet/model.safetensors")
-    return tmp_path / "resnet"
 
 
 def write_video(path, frames, rotation=0):
@@ -120,10 +102,7 @@ def test_a_rotated_video_comes_out_upright(tmp_path):
 
 
 def test_resnet50_features_match_the_reference(shared, tmp_path, prepare):
-    try:
-        weights_file("timm/resnet50.a1_in1k")
-    except UserError as error:
-        pytest.skip(str(error))
+    hub_model("timm/resnet50.a1_in1k")
     files = sorted((shared / "data/flickr8k/images").iterdir())[::10]
     (tmp_path / "m.csv").write_text("id,file,caption\n" + "".join(f"{file.name},{file},a dog\n" for file in files))
     dataset, stored = (
@@ -197,11 +176,8 @@ def test_one_video_goes_through_extraction_and_training_to_webvtt(tmp_path, prep
     (tmp_path / "m.csv").write_text(f"id,file,start,end,caption\n{events}")
     dataset = prepare("manifest", "m.csv", "--encoder", resnet, "--resize=32", "--clip", clip)
     assert dataset.arrays["features"].shape == (12, 16) and dataset.arrays["sentence_vectors"].shape == (3, 8)
-    assert {dataset.words[i] for i in dataset.arrays["scene_words"][0] if i >= 0} == {
-        "it",
-        "is",
-        *COLOURS,
-    } and not counted(dataset)
+    assert {dataset.words[i] for i in dataset.arrays["scene_words"][0] if i >= 0} == {*COLOURS}
+    assert not counted(dataset)
     settings = {"data": dataset.folder, "word_vectors": dataset.folder / "word_vectors.npz", "word_width": 8}
     done = train.train(
         load_config("own_videos", settings | {"epochs": 80, "validate_steps": 20, "width": 48, "lr": 0.005}), quiet=True

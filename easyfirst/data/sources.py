@@ -22,7 +22,7 @@ class Origin:
     size: str = ""  # of the downloads
     files: tuple[tuple[str, str], ...] = ()  # addresses, with their SHA-256 where it is known
     by_hand: str = ""
-    options: str = ""
+    options: str = ""  # further ones for prepare_data.py
     speech: str = ""  # the downloaded file that --speech takes
 
 
@@ -113,7 +113,7 @@ ORIGINS = {
         ),
         speech="videoid_2_subtitle_yc2c.json",
     ),
-    "yoga": Origin("yoga", by_hand="subtitles and 3D poses of your own videos (docs/yoga.md)", options=" --fps FPS"),
+    "yoga": Origin("yoga", by_hand="videos of your own, with their subtitles if they have any (docs/yoga.md)"),
     "humanml3d": Origin("humanml3d", by_hand="HumanML3D or KIT-ML, as github.com/EricGuo5513/HumanML3D describes"),
     "charades": Origin("activitynet", by_hand="train.json, val.json, test.json and features/<id>.npy (docs/data.md)"),
     "mocap": Origin("manifest", by_hand="manifest.jsonl and its pose files (docs/data.md)"),

@@ -28,6 +28,10 @@ def candidate_words(items: Sequence[Item]) -> list[str]:
     stop_words = need("spacy.lang.en.stop_words", "video").STOP_WORDS
     counts = Counter(word for item in items if item.split == "train" for c in item.captions for word in tokenise(c))
     words = [word for word, _ in counts.most_common() if word not in stop_words and not word.isdecimal()]
+    if not words:
+        raise UserError(
+            "the training captions hold only stop words and numbers, so --clip has no words to choose from."
+        )
     repeated = [word for word in words if counts[word] >= 3]
     return sorted((repeated if len(repeated) >= 5 * WORDS_PER_ROW else words)[:MAX_CANDIDATES])
 

@@ -23,7 +23,7 @@ from easyfirst.files import Array, read_json, write_json, write_text
 DEFAULT_MODEL = "openai/whisper-base"
 RATE = 16_000  # samples a second
 PIECE = 300  # seconds of sound that are in memory at a time
-SILENT = 1e-3  # of full scale. Whisper invents words for sound that stays below it.
+SILENT = 0.03  # of full scale, or -30 dB. Whisper invents words for a room's noise, which stays below it.
 
 Cue = tuple[float, float, str]
 
@@ -85,7 +85,7 @@ class Transcriber:
                 **english,
                 return_timestamps=True,
                 return_segments=True,
-                temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
+                temperature=(0.0, 0.4, 0.8),
                 compression_ratio_threshold=1.35,
                 logprob_threshold=-1.0,
                 no_speech_threshold=0.6,

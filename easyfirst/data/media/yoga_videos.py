@@ -92,7 +92,7 @@ def _transcripts(videos: dict[str, Path], options: Options, tally: Tally) -> dic
         with reading(options.skip_bad, tally):
             has_sound = transcription.has_sound(video)
             if not has_sound:
-                tally.add("videos with neither subtitles nor speech left out", video.name)
+                tally.add("videos with neither subtitles nor any sound above -30 dB left out", video.name)
         if not has_sound:
             continue
         transcriber.load()  # outside the guard, as a missing model is no fault of a video's
@@ -143,6 +143,8 @@ def read_yoga_videos(folder: Path, options: Options) -> Source:
         clips = {
             name: poses.spoken_clips(name, file, videos[name], tally) for name, file in (subtitles | heard).items()
         }
+        for name in (name for name in clips if not clips[name]):
+            tally.add("videos in which no line names a body part left out", videos[name].name)
         poses.split_clips([item for items in clips.values() for item in items], options.by_clip, options.seed, tally)
         folders = _estimate({name: videos[name] for name in clips if clips[name]}, estimator, options, tally)
     folder_of = {videos[name]: place for name, place in folders.items()}

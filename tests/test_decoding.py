@@ -1,0 +1,125 @@
+"""Images and videos as cameras, editors and interrupted downloads leave them."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from easyfirst.data.media import decoding
+from easyfirst.errors import UserError
+
+Image, av = (pytest.importorskip(name) for name in ("PIL.Image", "av"))
+CODECS = {".mp4": "mpeg4", ".mkv": "mpeg4", ".webm": "libvpx", ".ts": "mpeg2video"}
+
+
+def write_counter(path, seconds, first=0, sound=None, title=None):
+    """Ten noisy frames a second, whose grey is 20 for each second of their timestamp. `sound` is a tone's span."""
+    random = np.random.default_rng(0)
+    with av.open(path, "w") as container:
+        if title:
+            container.metadata["title"] = title
+        video = container.add_stream(CODECS[Path(path).suffix], rate=10)
+        video.width, video.height = 64, 48
+        audio = sound and container.add_stream("mp2" if path.endswith(".ts") else "pcm_s16le", 16_000, layout="mono")
+        for tick in range(130):
+            if audio and 10 * sound[0] <= tick < 10 * sound[1]:
+                tone = (16_000 * np.sin(np.arange(1600) / 5)).astype(np.int16)
+                piece = av.AudioFrame.from_ndarray(tone[None], "s16", "mono")
+                piece.sample_rate, piece.pts, piece.time_base = 16_000, 1600 * tick, Fraction(1, 16_000)
+                container.mux(audio.encode(piece))
+            if 10 * first <= tick < 10 * (first + seconds):
+                pixels = 20 * (tick // 10) + random.integers(-9, 10, (48, 64, 1)).repeat(3, 2)
+                frame = av.VideoFrame.from_ndarray(pixels.clip(0, 255).astype(np.uint8), "rgb24")
+                frame.pts, frame.time_base = tick, Fraction(1, 10)
+                container.mux(video.encode(frame))
+        for stream in container.streams:
+            container.mux(stream.encode())
+    return Path(path)
+
+
+def seconds_shown(path, notes=None):
+    pictures = decoding.lazy_frames(path, 1, [] if notes is None else notes)
+    return [round(np.mean(picture()) / 20) for picture in pictures]
+
+
+@pytest.mark.parametrize("name", ["x.mkv", "x.webm"])
+def test_half_of_a_matroska_file_does_not_pass_as_whole(name):
+    path = write_counter(name, 10)
+    assert seconds_shown(path) == list(range(10))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(UserError, match=rf"{name} is truncated: \d\.\d of its 10\.0 seconds"):
+        seconds_shown(path)
+
+
+def test_sound_that_outlasts_the_pictures_is_no_truncation():
+    assert seconds_shown(write_counter("x.mkv", 3, sound=(0, 8))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["x.mkv", "x.ts"])
+def test_time_counts_from_the_containers_start(name):
+    assert seconds_shown(write_counter(name, 4, first=5)) == [5, 6, 7, 8]
+    notes = []
+    assert seconds_shown(write_counter(name, 3, first=5, sound=(2, 8)), notes) == [5, 5, 5, 5, 6, 7]
+    assert notes == ["videos start over a second before their first picture, which stands in until then"]
+
+
+def test_late_sound_keeps_to_the_pictures_clock():
+    samples = np.concatenate(list(decoding.read_sound(write_counter("x.mkv", 6, sound=(2, 4)), 16_000)))
+    assert np.flatnonzero(np.abs(samples) > 0.1)[[0, -1]] / 16_000 == pytest.approx([2, 4], abs=0.02)
+    assert not list(decoding.read_sound(write_counter("mute.mkv", 1), 16_000))
+
+
+def test_a_title_in_latin_1_does_no_harm():
+    path = write_counter("x.mp4", 2, title="cafX noir")
+    content = path.read_bytes()
+    assert b"cafX" in content
+    path.write_bytes(content.replace(b"cafX", "café".encode("latin-1")))
+    assert seconds_shown(path) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "size", "corner"),
+    [
+        ((1, 0, 0, 1), (64, 48), (0, 0)),
+        ((-1, 0, 0, 1), (64, 48), (1, 0)),
+        ((1, 0, 0, -1), (64, 48), (0, 1)),
+        ((-1, 0, 0, -1), (64, 48), (1, 1)),
+        ((0, 1, -1, 0), (48, 64), (1, 0)),
+        ((0, -1, 1, 0), (48, 64), (0, 1)),
+        ((0, 1, 1, 0), (48, 64), (0, 0)),
+        ((0, -1, -1, 0), (48, 64), (1, 1)),
+    ],
+)
+def test_a_display_matrix_turns_and_mirrors(matrix, size, corner):
+    """The stored picture is white at its top left. `corner` is where a player shows that, as (right, bottom)."""
+    pixels = np.zeros((48, 64, 3), np.uint8)
+    pixels[:16, :16] = 255
+    with av.open("x.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", rate=10, width=64, height=48)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")) + stream.encode())
+    content = bytearray(Path("x.mp4").read_bytes())
+    at = content.index(b"tkhd") + 44  # the track header's matrix, in 16.16 fixed point
+    a, b, c, d = matrix
+    content[at : at + 20] = (np.array([a, b, 0, c, d]) << 16).astype(">i4").tobytes()
+    Path("x.mp4").write_bytes(content)
+    [frame] = decoding.read_frames(Path("x.mp4"), 1)
+    assert frame.size == size
+    assert frame.getpixel(tuple(side - 5 if far else 4 for side, far in zip(size, corner, strict=True)))[0] > 200
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("uint16", 65535), ("uint16", 4095), ("int32", 65535), ("float32", 1), ("float32", 255)]
+)
+def test_a_deep_tiff_keeps_its_greys_and_is_counted(dtype, white):
+    Image.fromarray((np.array([[0, 0.4, 1]]) * white).astype(dtype)).save("x.tiff")
+    image = decoding.read_image(Path("x.tiff"))
+    assert np.asarray(image)[0, :, 0] == pytest.approx([0, 102, 255], abs=1)
+    assert image.info["notes"] == [f"images of over 8 bits were taken to run from 0 to {white}"]
+
+
+@pytest.mark.parametrize("value", [-3, 1e6, np.nan])
+def test_a_float_image_of_no_usual_range_is_refused(value):
+    Image.fromarray(np.array([[0, value]], np.float32)).save("x.tiff")
+    with pytest.raises(UserError, match="Save it with 8 or 16 bits"):
+        decoding.read_image(Path("x.tiff"))
