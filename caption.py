@@ -201,7 +201,7 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
     tally = Tally()
     videos = [file for file in files if learner.data["kind"] == "pose" and not _is_array(file)]
     windows = _pose_windows(learner, videos, args, tally) if videos else {}
-    items = {}
+    items: dict[str | int, Item] = {}
     for file in files:
         for span in windows.get(file, [None]):
             key = f"{file}@{span[0]}-{span[1]}" if span else str(file)

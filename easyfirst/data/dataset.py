@@ -48,6 +48,8 @@ class Description(TypedDict):
     listed: dict[str, list[int]]  # by split, the items and the captions before any were left out
     digests: NotRequired[dict[str, str]]  # of each file that the fingerprint covers
     clips: NotRequired[bool]  # each video is one event, whose captions are alternatives
+    attachments: NotRequired[dict[str, str]]  # the digest of each file that is there for the user to check
+    upright: NotRequired[list[float]]  # of 17-joint poses: the mean vector from the ankles to the head
 
 
 class ItemRecord(TypedDict):

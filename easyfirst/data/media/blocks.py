@@ -62,5 +62,5 @@ def through_frames(
             blocks.append(_joined(parts))
             if file and count == BLOCK:
                 with replacing(file) as opened:
-                    np.savez(opened, **blocks[-1])  # type: ignore[arg-type]
+                    np.savez(opened, **blocks[-1])
     return _joined(blocks)

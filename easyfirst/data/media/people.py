@@ -55,7 +55,7 @@ class PersonDetector:
 
     def __call__(self, frames: Sequence[Picture]) -> list[list[Picture]]:
         """Each frame's people, cut out, the surest first."""
-        crops = []
+        crops: list[list[Picture]] = []
         step = len(frames) if self.options or self.model.device.type != "cpu" else 1  # 800 pixels take 0.4 GB a frame
         for start in range(0, len(frames), step):
             batch = list(frames[start : start + step])

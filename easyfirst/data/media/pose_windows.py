@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from easyfirst.data.dataset import Description
 from easyfirst.data.media.pose_estimation import RATE, PoseEstimator
 from easyfirst.data.media.yoga_videos import ESTIMATOR
 from easyfirst.errors import UserError, say
@@ -29,7 +29,7 @@ def turn_to(upright: list[float] | None) -> Array:
 
 
 def estimator_for(
-    data: dict[str, Any], width: int, fps: float | None, model: Path | None, threads: int
+    data: Description, width: int, fps: float | None, model: Path | None, threads: int
 ) -> tuple[PoseEstimator, Array]:
     """From a run's description of its training data. The array multiplies each joint."""
     recipe = data["encoder"]

@@ -102,7 +102,9 @@ class Transcriber:
         """A WebVTT file in the work folder, or None if nothing is said. It resumes after each piece."""
         folder = video_folder(self.work, video, self.name)
         progress = folder / "progress.json"
-        state = read_json(progress) if progress.exists() else {"done": 0, "is_whole": False, "cues": []}
+        state: dict[str, Any] = {"done": 0, "is_whole": False, "cues": []}
+        if progress.exists():
+            state = read_json(progress)
         sound = _Sound(read_sound(video, RATE))
         total = round(video_seconds(video))
         with tqdm(desc=f"transcribing {video.name}", total=total, unit="s", disable=None, leave=False) as bar:
