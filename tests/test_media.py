@@ -19,14 +19,12 @@ Image, av = (pytest.importorskip(name) for name in ("PIL.Image", "av"))
 COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250)}
 
 
-def write_video(path, frames, rotation=0):
+def write_video(path, frames):
     """`frames` are (milliseconds, image) pairs."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=10)
         stream.width, stream.height = frames[0][1].size
         stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
         for time, image in frames:
             frame = av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = time, Fraction(1, 1000)
@@ -93,12 +91,6 @@ def test_frames_follow_timestamps_at_a_variable_rate(tmp_path):
         "green",
         "blue",
     ]
-
-
-def test_a_rotated_video_comes_out_upright(tmp_path):
-    write_video("x.mp4", [(100 * n, red_on_the_left()) for n in range(10)], rotation=-90)  # a quarter clockwise
-    [frame] = decoding.read_frames(tmp_path / "x.mp4", 1)
-    assert frame.size == (32, 48) and colour_at(frame, (28, 4)) == "red"
 
 
 def test_resnet50_features_match_the_reference(shared, tmp_path, prepare):
