@@ -56,6 +56,24 @@ def test_features_equal_their_own_librarys(prepare, name, kind, vector):
     assert np.abs(ours - theirs.numpy()).max() < 1e-3 < np.abs(ours[0] - ours[1]).mean()
 
 
+@pytest.mark.parametrize("architecture", ["resnetblur18", "resnet18d", "vit_tiny_patch16_224", "resnet18"])
+def test_features_equal_timms(prepare, architecture):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model(architecture, pretrained_cfg_overlay={"mean": (0.5,) * 3, "std": (0.25,) * 3}).eval()
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            torch.nn.init.uniform_(layer.weight, 0.5, 1.5)  # timm starts with the residual branches switched off
+    timm.models._hub.save_for_hf(model, "model", safe_serialization=True)
+    pictures = write_pictures()
+    asked = ["--own-preprocessing"] if architecture == "resnet18" else []
+    ours = prepare("manifest", "m.csv", "--encoder", "model", *asked).arrays["features"]
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with torch.no_grad():
+        maps = model.forward_features(torch.stack([transform(picture) for picture in pictures]))
+        theirs = model.forward_head(maps, pre_logits=True)
+    assert np.abs(ours - theirs.numpy()).max() < 1e-3 < np.abs(ours[0] - ours[1]).mean()
+
+
 @pytest.fixture
 def vit():
     config = transformers.ViTConfig(
@@ -97,16 +115,18 @@ def test_a_timm_resnet_follows_its_config(resnet, monkeypatch):
     [picture] = write_pictures(1)
     imagenet = image_encoder({"name": "resnet", "model": str(resnet)}, ResNet, CPU)([picture])
     config = {"architecture": "resnet34", "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
+    config["model_args"] = {"in_chans": 3, "num_classes": 10, "global_pool": "avg"}
     (resnet / "config.json").write_text(json.dumps(config))
     recipe = {"name": UNDECIDED, "model": str(resnet)}
     assert not np.allclose(image_encoder(recipe, ResNet, CPU)([picture]), imagenet, atol=0.01)
     assert recipe["mean"] == recipe["deviation"] == [0.5] * 3
     assert np.array_equal(image_encoder({"name": "resnet", "model": str(resnet)}, ResNet, CPU)([picture]), imagenet)
 
-    (resnet / "config.json").write_text(json.dumps(config | {"architecture": "resnetblur18"}))
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(UserError, match="timm"):
-        image_encoder({"name": UNDECIDED, "model": str(resnet)}, ResNet, CPU)
+    for change in ({"architecture": "resnetblur18"}, {"model_args": {"global_pool": "max"}}):
+        (resnet / "config.json").write_text(json.dumps(config | change))
+        with pytest.raises(UserError, match="timm"):
+            image_encoder({"name": UNDECIDED, "model": str(resnet)}, ResNet, CPU)
 
 
 @pytest.mark.parametrize(

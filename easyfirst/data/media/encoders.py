@@ -28,6 +28,7 @@ RUNNABLE = ("resnet", "library", UNDECIDED)
 BATCH = 16  # pictures
 BATCH_PIXELS = 16_000_000  # so that large pictures go in smaller batches
 _PLAIN = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")  # not resnetblur18, resnet50d or resnet50_gn
+_PLAIN_ARGUMENTS = (("in_chans", 3), ("global_pool", "avg"))  # timm saves these even when they are its defaults
 
 
 def batched(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
@@ -92,18 +93,26 @@ class PlainResNet:
         return torch.cat(vectors).cpu().numpy()
 
 
+def _timm_arguments(config: dict[str, Any]) -> dict[str, Any]:
+    """What timm built the network with, apart from the size of its classifier, which features do not use."""
+    return {key: value for key, value in (config.get("model_args") or {}).items() if key != "num_classes"}
+
+
 class LibraryModel:
     """A vision or image-text model of transformers, or one of timm, which transformers hands to timm."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         library("video")
         config = published_config(name)
+        options: dict[str, Any] = {}
         if "pretrained_cfg" in config:
             need("timm", "timm")
-        unmasked = {"mask_ratio": 0.0} if "mask_ratio" in config else {}  # MAE would hide random patches
+            options["model_args"] = _timm_arguments(config)  # transformers fails on a second `num_classes`
+        if "mask_ratio" in config:
+            options["mask_ratio"] = 0.0  # MAE would hide random patches
         self.name = name
         self.processor = load_part("AutoImageProcessor", name, "video")
-        self.model = load_model("AutoModel", name, "video", device, **unmasked)
+        self.model = load_model("AutoModel", name, "video", device, **options)
         self.reads_text = hasattr(self.model, "get_text_features")
         if not self.reads_text and (self.model.main_input_name != "pixel_values" or config.get("is_encoder_decoder")):
             raise UserError(f"{name} is a {type(self.model).__name__}, which is not an image encoder.")
@@ -133,7 +142,8 @@ class LibraryModel:
 def _decide(recipe: Recipe) -> None:
     """Write into the recipe who runs its model, from the model's own config."""
     config = published_config(recipe["model"])
-    is_plain = _PLAIN.fullmatch(str(config.get("architecture"))) and not config.get("model_args")
+    is_altered = any(argument not in _PLAIN_ARGUMENTS for argument in _timm_arguments(config).items())
+    is_plain = _PLAIN.fullmatch(str(config.get("architecture"))) and not is_altered
     is_described = "model_type" in config or "architecture" in config
     if is_described and not is_plain:
         recipe["name"] = "library"
