@@ -24,6 +24,7 @@ import numpy as np
 import torch
 
 from easyfirst.data.media import pose_windows, yoga_videos
+from easyfirst.data.media.decoding import video_seconds
 from easyfirst.data.media.encoders import BATCH, RUNNABLE
 from easyfirst.data.media.extraction import Extractor
 from easyfirst.data.readers import manifest, poses
@@ -159,7 +160,10 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
             raise UserError(f"{item.file} carries no times. Give its rows a second with --fps.")
         if kind == "video":
             assert rate
-            _give_segments(item, len(arrays["features"]) / rate, args)
+            duration = len(arrays["features"]) / rate
+            if not _is_array(item.file):  # whose last row may stand for less than a whole interval
+                duration = min(duration, video_seconds(item.file) or duration)
+            _give_segments(item, duration, args, math.inf if learner.data.get("clips") else WINDOW)
             spans = row_spans(item, len(arrays["features"]), 1 / rate)
             arrays |= {name: spans for name in ("spans", "word_spans") if name in ("spans", *arrays)}
         return {name: value for name, value in arrays.items() if name != "sentence_vectors"}
@@ -206,6 +210,9 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
         for span in windows.get(file, [None]):
             key = f"{file}@{span[0]}-{span[1]}" if span else str(file)
             items[key] = Item(key, "train", ["unknown"], file, [span] if span else None)
+
+    if not items:
+        raise UserError("\n".join(["no file is left to caption.", *tally.lines()]))
 
     def checked(item: Item) -> dict[str, Any]:
         arrays = windows[item.file][item.spans[0]] if item.file in windows and item.spans else read(item)
@@ -313,15 +320,11 @@ def formatted(captions: list[dict[str, Any]], form: str) -> str:
 
 
 def _holds_speech_of(out: Path, files: list[Path], learner: Learner) -> bool:
-    """Whether the run reads speech, and this file is, or would be taken for, the subtitles of one of the others."""
+    """Whether this file is, or would be taken for, another's subtitles, which the run or its yoga dataset reads."""
     stem = out.resolve().with_suffix("")
     beside = any(file.resolve().with_suffix("") in (stem, stem.with_suffix("")) for file in files)
-    return (
-        beside
-        and out.suffix.lower() in SUBTITLE_SUFFIXES
-        and "speech" in learner.data["arrays"]
-        and not _speech_only(learner)
-    )
+    reads_speech = "speech" in learner.data["arrays"] and not _speech_only(learner)
+    return beside and out.suffix.lower() in SUBTITLE_SUFFIXES and (reads_speech or learner.data["kind"] == "pose")
 
 
 def main() -> None:
@@ -332,7 +335,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="write here instead of to standard output")
     parser.add_argument("--segments", type=lambda text: [*map(_segment, text.split(","))], help="videos: 0-4.5,4.5-12")
     parser.add_argument(
-        "--window", type=float, help="videos without --segments: seconds a window (default: 10, or 3 for a pose run)"
+        "--window", type=float, help="videos without --segments: seconds a window (default: 10; poses: 3; clips: all)"
     )
     parser.add_argument("--fps", type=float, help="rows a second of .npy video features, or of a run's pose files")
     parser.add_argument("--pose-model", type=Path, help="a pose run on videos: MediaPipe's pose landmarker")

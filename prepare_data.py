@@ -89,6 +89,8 @@ def _yoga(args: argparse.Namespace) -> Source:
     pose_model = getattr(args, "pose_model", None)
     if args.features and pose_model:
         raise UserError("--features gives stored poses, and --pose-model estimates them. Choose one.")
+    if not args.source.is_dir():
+        raise UserError(f"{args.source} is a file. For yoga, --source is the folder that holds the videos.")
     stored = poses.by_name(args.features or args.source, (".npy",))
     videos = [file for file in sorted(args.source.rglob("[!.]*")) if file.suffix.lower() in manifest.VIDEO_SUFFIXES]
     if not pose_model and (args.features or stored or not videos):
@@ -130,7 +132,8 @@ def read(args: argparse.Namespace) -> Source:
     if args.kind != "manifest":
         name, items = (images.read_coco if args.kind == "coco" else images.read_flickr8k)(args.source, args.seed, tally)
         return _with_features(args, "image", name, items, tally)
-    kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features), bool(args.fps))
+    resplit = getattr(args, "resplit", False)
+    kind, items = manifest.read_manifest(args.source, args.seed, tally, bool(args.features), bool(args.fps), resplit)
     if kind == "pose":
         return Source(kind, "manifest", items, poses.pose_loader(args.fps), poses.ENCODER, tally)
     if not any(item.subtitles and item.subtitles.is_file() for item in items):
@@ -182,6 +185,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="yoga: the Whisper for videos without subtitles, or none to leave them out (default: %(default)s)",
     )
     parser.add_argument("--split-by", choices=("video", "clip"), default="video", help="for yoga")
+    parser.add_argument("--resplit", action="store_true", help="manifest: draw seeded splits in place of its own")
     parser.add_argument("--seed", type=int, default=0, help="for splits that the files do not give, and for the demo")
     parser.add_argument("--device", default="auto")
     parser.add_argument(
@@ -198,6 +202,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         or (args.fps is not None and not 0 < args.fps <= 1000)
     ):
         parser.error("--jobs must be positive, --fps between 0 and 1000, and --seed and sizes not negative")
+    if args.resplit and args.kind != "manifest":
+        parser.error("--resplit is for a manifest")
     out = _out(args)
     if args.kind == "demo":
         demo.prepare(out, args.seed)

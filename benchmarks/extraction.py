@@ -30,6 +30,7 @@ from easyfirst.data.media.decoding import Picture, read_frames, video_seconds
 from easyfirst.data.media.encoders import BATCH, UNDECIDED, image_encoder
 from easyfirst.data.media.people import PersonDetector
 from easyfirst.data.media.pose_estimation import RATE, PoseEstimator
+from easyfirst.data.media.scene_words import TEXT_BATCH, SceneWords
 from experiment import choose_device
 from models import ResNet
 
@@ -65,6 +66,9 @@ def time_parts(video: Path, pose_model: Path | None, device: torch.device, scrat
             encoder = image_encoder(recipe, ResNet, device)
             side = recipe["resize"]
             time_batches(name, encoder, [frame.resize((side, side)) if side else frame for frame in frames], device)
+        texts = SceneWords({"clip": ENCODERS[-1], "words": []}, device)
+        spent = seconds(lambda: texts.sentence_vectors(["a man is singing on a stage"] * TEXT_BATCH), device)
+        print(f"{ENCODERS[-1]}: {TEXT_BATCH / spent:.1f} texts a second")
         detector = PersonDetector("facebook/detr-resnet-50", prepare_data.DETECTOR_SIZE, device)
         time_batches("facebook/detr-resnet-50", detector, frames, device)
     with closing(PoseEstimator({"rate": RATE}, pose_model)) as estimator:

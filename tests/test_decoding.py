@@ -10,7 +10,7 @@ from easyfirst.data.media import decoding
 from easyfirst.errors import UserError
 
 Image, av = (pytest.importorskip(name) for name in ("PIL.Image", "av"))
-CODECS = {".mp4": "mpeg4", ".mkv": "mpeg4", ".webm": "libvpx", ".ts": "mpeg2video"}
+CODECS = {".mp4": "mpeg4", ".mkv": "mpeg4", ".webm": "libvpx", ".ts": "mpeg2video", ".avi": "mpeg4"}
 
 
 def write_counter(path, seconds, first=0, sound=None, title=None):
@@ -43,11 +43,13 @@ def seconds_shown(path, notes=None):
     return [round(np.mean(picture()) / 20) for picture in pictures]
 
 
-@pytest.mark.parametrize("name", ["x.mkv", "x.webm"])
-def test_half_of_a_matroska_file_does_not_pass_as_whole(name):
+@pytest.mark.parametrize("name", ["x.mkv", "x.webm", "x.avi"])
+def test_half_of_a_file_does_not_pass_as_whole(name):
     path = write_counter(name, 10)
     assert seconds_shown(path) == list(range(10))
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with av.open(name) as container:
+        middle = [packet.pos for packet in container.demux()][50]
+    path.write_bytes(path.read_bytes()[: middle - 8])  # between two frames, so that each one that is left decodes
     with pytest.raises(UserError, match=rf"{name} is truncated: \d\.\d of its 10\.0 seconds"):
         seconds_shown(path)
 
@@ -68,6 +70,17 @@ def test_late_sound_keeps_to_the_pictures_clock():
     samples = np.concatenate(list(decoding.read_sound(write_counter("x.mkv", 6, sound=(2, 4)), 16_000)))
     assert np.flatnonzero(np.abs(samples) > 0.1)[[0, -1]] / 16_000 == pytest.approx([2, 4], abs=0.02)
     assert not list(decoding.read_sound(write_counter("mute.mkv", 1), 16_000))
+
+
+def test_joined_recordings_may_differ_in_their_sound():
+    for name, layout, channels in (("a.ts", "mono", 1), ("b.ts", "stereo", 2)):
+        with av.open(name, "w") as container:
+            stream = container.add_stream("mp2", 16_000, layout=layout)
+            piece = av.AudioFrame.from_ndarray(np.full((1, 32_000 * channels), 9000, np.int16), "s16", layout)
+            piece.sample_rate = 16_000
+            container.mux(stream.encode(piece) + stream.encode())
+    Path("x.ts").write_bytes(Path("a.ts").read_bytes() + Path("b.ts").read_bytes())
+    assert sum(map(len, decoding.read_sound(Path("x.ts"), 16_000))) / 16_000 == pytest.approx(4, abs=0.2)
 
 
 def test_a_title_in_latin_1_does_no_harm():
@@ -116,6 +129,23 @@ def test_a_deep_tiff_keeps_its_greys_and_is_counted(dtype, white):
     image = decoding.read_image(Path("x.tiff"))
     assert np.asarray(image)[0, :, 0] == pytest.approx([0, 102, 255], abs=1)
     assert image.info["notes"] == [f"images of over 8 bits were taken to run from 0 to {white}"]
+
+
+def test_resampled_floats_may_overshoot():
+    Image.fromarray(np.array([[-0.01, 0.4, 1.02]], np.float32)).save("x.tiff")
+    assert np.asarray(decoding.read_image(Path("x.tiff")))[0, :, 0].tolist() == [0, 102, 255]
+
+
+@pytest.mark.parametrize("codec", ["png", "tiff"])
+@pytest.mark.parametrize(("top", "is_counted"), [(4095, True), (65535, False)])
+def test_a_nearly_black_16_bit_colour_image_is_counted(codec, top, is_counted):
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 4, 4, "rgb48be" if codec == "png" else "rgb48le"
+    [packet] = (
+        encoder.encode(av.VideoFrame.from_ndarray(np.full((4, 4, 3), top, np.uint16), "rgb48le")) + encoder.encode()
+    )
+    Path(f"x.{codec}").write_bytes(bytes(packet))
+    assert bool(decoding.read_image(Path(f"x.{codec}")).info.get("notes")) == is_counted
 
 
 @pytest.mark.parametrize("value", [-3, 1e6, np.nan])

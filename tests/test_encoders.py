@@ -131,15 +131,17 @@ def test_a_timm_resnet_follows_its_config(resnet, monkeypatch):
 
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((197, 768), 1), ((1, 257, 384), 2), ((7, 7, 2048), 2), ((2048, 7, 7), 0), ((192, 49), 0), ((36, 2048), 1)],
+    [((197, 768), 1), ((1, 257, 384), 2), ((7, 7, 2048), 2), ((2048, 7, 7), 0), ((192, 49), 0), ((36, 2048), 1)]
+    + [((768, 197), 0), ((384, 256), 0), ((768, 144), 0), ((128, 1024), 1), ((256, 400), 1), ((1024, 576), 1)],
 )
 def test_a_grid_of_patches_is_an_image_and_is_averaged(prepare, shape, axis):
     arrays = np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
     for n, array in enumerate(arrays):
         np.save(f"{n}.npy", array)
-    Path("m.csv").write_text("file,caption\n0.npy,a dog\n1.npy,a cat\n")
+    Path("m.csv").write_text(f"{'image' if shape == (256, 400) else 'file'},caption\n0.npy,a dog\n1.npy,a cat\n")
     dataset = prepare("manifest", "m.csv")
     assert dataset.description["kind"] == "image" and counted(dataset)[grids.NOTE] == 2
+    assert any("taken as (patches, width)" in note for note in counted(dataset)) == (shape == (1024, 576))
     expected = np.moveaxis(arrays, axis + 1, -1).reshape(2, -1, shape[axis]).mean(1)
     assert np.asarray(dataset.arrays["features"]) == pytest.approx(expected, abs=1e-3)
 

@@ -103,6 +103,11 @@ CLIPS = {
         "sentences": [{"video_id": f"clip{n}", "caption": text} for n in range(4) for text in SAID[n]],
     },
     "by id": {f"clip{n}": {"duration": 5, "captions": SAID[n], "split": SPLITS[n]} for n in range(4)},
+    "MSR-VTT as a list": [
+        {"id": f"clip{n}", "video_id": f"clip{n}", "video": f"clip{n}.npy", "url": "", "split": SPLITS[n]}
+        | {"start time": 50, "end time": 55, "caption": SAID[n]}
+        for n in range(4)
+    ],
     "one span": [
         {
             "id": f"clip{n}",

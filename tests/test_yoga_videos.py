@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import counted, hub_model, needs_spacy, records
+from conftest import counted, hub_model, needs_spacy, records, run
 from test_decoding import write_counter
 from test_download import CHECKSUM, CONTENT, server  # noqa: F401
 
@@ -19,6 +19,7 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.data.media import pose_estimation, pose_windows, transcription, yoga_videos
 from easyfirst.data.media.decoding import read_frames, read_sound
 from easyfirst.data.media.pose_estimation import JOINTS, PoseEstimator, main_people
+from easyfirst.data.readers.poses import by_name
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.data.writer import Skip, Tally
 from easyfirst.errors import UserError
@@ -87,15 +88,35 @@ def test_preparing_counts_draws_and_clears_up(tree_pose):
 
 
 @needs_spacy
+def test_preparing_again_among_the_videos(clips, prepare):
+    """With a dataset inside the folder, an empty subtitle file, and a copied transcript."""
+    Path("videos").mkdir()
+    for name in ("tree_pose.mp4", "warrior.mp4"):
+        shutil.copy(clips / name, "videos")
+    Path("videos/warrior.vtt").touch()
+    said = (clips / "tree_pose.vtt").read_text().replace("\n\n", f"\n\n{transcription.MARK}\n\n", 1)
+    Path("videos/tree_pose.vtt").write_text(said)
+    options = ["--pose-model", clips / "pose.task", "--split-by=clip", "--fps=0.5"]
+    with pytest.raises(UserError, match="warrior.vtt.*--skip-bad"):
+        prepare("yoga", "videos", *options)
+    dataset = prepare("yoga", "videos", *options, "--skip-bad")
+    assert "1 of the videos are model-transcribed" in dataset.description["note"]
+    shutil.copytree(dataset.folder, "videos/prepared")
+    assert not by_name(Path("videos"), (".npy",))
+
+
+@needs_spacy
 def test_a_pose_run_captions_a_raw_video(tree_pose, clips):
     config = load_config(
         "yoga_vanilla", {"data": tree_pose.folder, "width": 16, "epochs": 1, "min_count": 1, "splits": []}
     )
-    trained = caption.load(train.train(config, quiet=True).folder, "cpu")
+    folder = train.train(config, quiet=True).folder
+    trained = caption.load(folder, "cpu")
     [windows] = trained.describe([clips / "warrior.mp4"])
     assert [(round(w["start"]), round(w["end"])) for w in windows] == [(3 * n, 3 * n + 3) for n in range(6)]
     with pytest.raises(UserError, match="no segment of x.mp4 shows a person"):
         trained.describe([write_counter("x.mp4", 2)])
+    assert "their subtitles" in run("caption.py", "--run", folder, "x.mp4", "--out=x.vtt", status=1).stderr
 
 
 def test_frames_with_nobody_or_several_are_counted(clips):

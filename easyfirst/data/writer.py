@@ -81,6 +81,11 @@ class Source:
     note: str = ""  # shown under every table made from this dataset
     finish: Callable[[Path, list[str]], None] | None = None  # adds files, given the folder and the word list
 
+    @property
+    def scores_absent(self) -> bool:
+        """A benchmark's video that is left out counts as an empty paragraph, as in its published evaluator."""
+        return self.kind == "video" and self.name != "manifest"
+
 
 def _check_items(source: Source) -> list[Item]:
     """Refuse repeated ids and oversized captions; leave out, and count, captions without a word."""
@@ -254,7 +259,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
                 for name, rows in arrays.items():
                     columns.append(name, rows)
                     columns.append(f"{name}.counts", np.array([len(rows)], np.int64))
-            if not arrays and source.kind == "video" and item.split != "train":
+            if not arrays and source.scores_absent and item.split != "train":
                 references = item.captions if clips else item.references or [" ".join(item.captions)]
                 state["absent"].setdefault(item.split, {})[str(item.id)] = references
             others = loaded.get("files", []) if isinstance(loaded, dict) else []
@@ -390,6 +395,8 @@ def summary(dataset: Dataset) -> str:
         of = f" (of {listed[0]} and {listed[1]} listed)" if [items, captions] != listed else ""
         if any(listed):
             lines.append(f"  {name}: {items} items, {captions} captions{of}")
+    for name, videos in dataset.absent.items():
+        lines.append(f"  {len(videos)} {name} videos that were left out will be scored as empty paragraphs")
     if dataset.clips:
         lines.append("  each video is one event, and its captions are alternatives")
     if dataset.kind == "video":

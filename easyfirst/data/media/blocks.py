@@ -40,7 +40,7 @@ def through_frames(
 ) -> Arrays:
     """What `compute` gives for each batch, joined. One batch of pictures is in memory at a time.
 
-    Each full block is saved in `folder`, and is not computed again.
+    Each block is saved in `folder`, and is not computed again.
     """
     blocks = []
     total = round(video_seconds(video) * rate) or None
@@ -54,13 +54,11 @@ def through_frames(
                 bar.update(sum(1 for _ in block))
                 continue
             parts = []
-            count = 0
             for batch in batched(picture() for picture in block):
                 parts.append(compute(batch))
-                count += len(batch)
                 bar.update(len(batch))
             blocks.append(_joined(parts))
-            if file and count == BLOCK:
+            if file:
                 with replacing(file) as opened:
                     np.savez(opened, **blocks[-1])
     return _joined(blocks)

@@ -16,15 +16,16 @@ from easyfirst.errors import UserError, need
 from easyfirst.files import Array
 
 MAX_VIDEO_SECONDS = 6 * 3600
+OVERSHOOT = 0.1  # the share of their range by which resampled floats may pass black or white
 
 Picture = Any  # a Pillow image in RGB; Pillow is an extra
 
 
 def _white(values: Array, path: Path) -> int:
     """The smallest usual range that holds a grey image's values. A TIFF does not say which was meant."""
-    ranges = (1, 255, 4095, 65535) if values.dtype.kind == "f" else (255, 4095, 65535)
-    white = next((top for top in ranges if 0 <= values.min() <= values.max() <= top), None)
-    if white is None:
+    ranges, slack = ((1, 255, 4095, 65535), OVERSHOOT) if values.dtype.kind == "f" else ((255, 4095, 65535), 0)
+    white = next((top for top in ranges if values.max() <= (1 + slack) * top), None)
+    if white is None or values.min() < -slack * white:
         raise UserError(f"{path} has values from {values.min():g} to {values.max():g}. Save it with 8 or 16 bits.")
     return white
 
@@ -35,17 +36,20 @@ def read_image(path: Path) -> Picture:
     operations = need("PIL.ImageOps", "media")
     try:
         with warnings.catch_warnings(action="ignore"), pillow.open(path) as file:
+            is_deep = ";16" in str(file.tile)  # Pillow keeps only the high byte of 16-bit colours
             image = operations.exif_transpose(file)
             full_range = file.format == "PNG"
         if image.mode.startswith(("I", "F")):  # converting would clip such greys to white, or round them to black
             values = np.asarray(image)
             white = 65535 if full_range else _white(values, path)
             scaled = values * 255 if white == 1 else values // ((white + 1) // 256)
-            image = pillow.fromarray(np.rint(scaled).astype(np.uint8))
+            image = pillow.fromarray(np.rint(scaled).clip(0, 255).astype(np.uint8))
             if not full_range:
                 image.info["notes"] = [f"images of over 8 bits were taken to run from 0 to {white}"]
             elif 0 < values.max() < 4096:
                 image.info["notes"] = ["16-bit PNGs use 12 bits or fewer, so they are nearly black; kept as they are"]
+        elif is_deep and np.asarray(image.convert("RGB")).max() < 16:
+            image.info["notes"] = ["16-bit colour images use 12 bits or fewer, so they are nearly black; kept so"]
         if image.has_transparency_data:
             image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")
@@ -65,6 +69,8 @@ def _opened(path: Path) -> Iterator[Any]:
             _check_length(_stated_seconds(container), path)
             yield container
     except (av.FFmpegError, OSError) as error:
+        if isinstance(error, av.DecoderNotFoundError):
+            raise UserError(f"{path} has a codec that FFmpeg cannot decode. Convert it to H.264.") from None
         raise UserError(f"{path} is corrupt, truncated or not a video ({error.strerror}). Replace it.") from None
 
 
@@ -160,7 +166,10 @@ def lazy_frames(path: Path, rate: float, notes: list[str]) -> Iterator[Callable[
         if shown is None:
             raise UserError(f"{path} is corrupt, truncated or not a video: no picture decodes. Replace it.")
         if stream.duration and "matroska" not in container.format.name:
-            _check_whole(path, end - first, float(stream.duration * stream.time_base), usual_seconds, notes)
+            ticks = stream.duration
+            if container.format.name == "avi":  # FFmpeg shortens a cut file's duration, but not its header's count
+                ticks = max(ticks, stream.frames)
+            _check_whole(path, end - first, float(ticks * stream.time_base), usual_seconds, notes)
         else:
             _check_whole(path, max(end, others_end), _stated_seconds(container), usual_seconds, notes)
         if first > 1:
@@ -184,9 +193,11 @@ def read_sound(path: Path, rate: int) -> Iterator[Array]:
         stream = container.streams.best("audio")
         if stream is None:
             return
-        resampler = need("av", "media").AudioResampler("flt", "mono", rate)
         given = 0
+        form = None
         for frame in container.decode(stream):
+            if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # in joined recordings
+                resampler = need("av", "media").AudioResampler("flt", "mono", rate)
             start = 0 if frame.time is None else frame.time - _origin(container)
             _check_length(start, path)
             if start * rate - given > rate / 10:

@@ -26,7 +26,7 @@ from easyfirst.files import Array
 class Extractor:
     """Loads an item by following a recipe, whose keys docs/formats.md lists.
 
-    With a `work` folder, a long video resumes where it stopped.
+    With a `work` folder, no frame is encoded twice, even if the other items change between attempts.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Extractor:
         return loaded
 
     def _frames(self, frames: Sequence[Picture]) -> Arrays:
-        """A batch's rows of the environment, the people and the scene words."""
+        """A batch's rows of the environment and the people, and the vectors from which scene words are found."""
         environment = np.stack(self._encode(frames, self.recipe["resize"]))
         arrays = {"features": environment}
         if self.detector:
@@ -87,19 +87,19 @@ class Extractor:
             people = self._encode((crop for row in crops for crop in row), side)
             arrays["people"] = np.array(people, np.float32).reshape(-1, environment.shape[1])
             arrays["people_per_row"] = np.array([len(row) for row in crops])
-        if self.scene_words:
-            is_encoded = self.recipe["clip"] == self.recipe["model"] and not self.recipe["resize"]
-            arrays["scene_words"] = self.scene_words.nearest(environment) if is_encoded else self.scene_words(frames)
+        if self.scene_words and (self.recipe["clip"] != self.recipe["model"] or self.recipe["resize"]):
+            arrays["clip_vectors"] = self.scene_words.images(frames)
         return arrays
 
     def _video(self, item: Item, file: Path) -> dict[str, Any]:
         rate = self.recipe["rate"]
         notes: list[str] = []
-        folder = self.work and video_folder(self.work, file, self.recipe)
+        folder = self.work and video_folder(self.work, file, self.recipe | {"words": None})
         arrays: dict[str, Any] = through_frames(file, lazy_frames(file, rate, notes), rate, self._frames, folder)
         arrays |= timed_rows(item, arrays["features"], 1 / rate)
         if self.scene_words:
-            arrays["scene_words"] = [[self.recipe["words"][place] for place in row] for row in arrays["scene_words"]]
+            places = self.scene_words.nearest(arrays.pop("clip_vectors", arrays["features"]))
+            arrays["scene_words"] = [[self.recipe["words"][place] for place in row] for row in places]
             arrays["word_spans"] = arrays["spans"]
             arrays["sentence_vectors"] = self.scene_words.sentence_vectors(item.captions)
         return arrays | {"notes": notes + arrays["notes"]}

@@ -89,7 +89,8 @@ class SceneWords:
 
     def nearest(self, frame_vectors: Array) -> Array:
         """(frames, 35): places in `words`, by cosine, the nearest first."""
-        return np.argsort(-(frame_vectors @ self._candidates.T), axis=1, kind="stable")[:, :WORDS_PER_ROW]
+        ranked = (np.argsort(-(self._candidates @ vector), kind="stable") for vector in frame_vectors)
+        return np.array([places[:WORDS_PER_ROW].tolist() for places in ranked])
 
     def __call__(self, frames: Sequence[Picture]) -> Array:
         return self.nearest(self.images(frames))

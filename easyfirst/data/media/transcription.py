@@ -20,6 +20,7 @@ from easyfirst.data.readers.subtitles import clock
 from easyfirst.errors import UserError
 from easyfirst.files import Array, read_json, write_json, write_text
 
+MARK = "NOTE Model-transcribed by Whisper."  # in a transcript, and in any copy that nobody has checked
 DEFAULT_MODEL = "openai/whisper-base"
 RATE = 16_000  # samples a second
 PIECE = 300  # seconds of sound that are in memory at a time
@@ -122,5 +123,5 @@ class Transcriber:
             return None
         rows = [f"{clock(start)} --> {clock(end)}\n{html.escape(text, False)}\n" for start, end, text in state["cues"]]
         subtitles = folder / f"{video.stem}.vtt"
-        write_text(subtitles, "\n".join(["WEBVTT\n", "NOTE Model-transcribed by Whisper.\n", *rows]))
+        write_text(subtitles, "\n".join(["WEBVTT\n", f"{MARK}\n", *rows]))
         return subtitles

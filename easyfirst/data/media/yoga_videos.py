@@ -24,7 +24,7 @@ from easyfirst.data.readers import poses
 from easyfirst.data.readers.manifest_rows import VIDEO_SUFFIXES
 from easyfirst.data.writer import Item, Skip, Source, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import Array, replacing
+from easyfirst.files import Array, read_text, replacing
 
 ESTIMATOR = "mediapipe"
 
@@ -139,10 +139,12 @@ def read_yoga_videos(folder: Path, options: Options) -> Source:
     recipe["rate"] = options.fps or RATE
     with closing(PoseEstimator(recipe, options.pose_model, options.threads, options.work)) as estimator:
         subtitles = poses.pair_subtitles(folder, videos, "no video", tally)
+        clips = {}
+        for name, file in subtitles.items():
+            with reading(options.skip_bad, tally):
+                clips[name] = poses.spoken_clips(name, file, videos[name], tally)
         heard = _transcripts({name: file for name, file in videos.items() if name not in subtitles}, options, tally)
-        clips = {
-            name: poses.spoken_clips(name, file, videos[name], tally) for name, file in (subtitles | heard).items()
-        }
+        clips |= {name: poses.spoken_clips(name, file, videos[name], tally) for name, file in heard.items()}
         for name in (name for name in clips if not clips[name]):
             tally.add("videos in which no line names a body part left out", videos[name].name)
         poses.split_clips([item for items in clips.values() for item in items], options.by_clip, options.seed, tally)
@@ -176,7 +178,8 @@ def read_yoga_videos(folder: Path, options: Options) -> Source:
                 shutil.copyfile(file, dataset / name)
 
     note = f"{poses.YOGA_NOTE} MediaPipe estimated the poses."
-    used = heard.keys() & {poses.video_of(item) for item in items}
+    files = subtitles | heard
+    used = {name for name in set(map(poses.video_of, items)) if transcription.MARK in read_text(files[name])}
     if used:
         recipe["transcribed"] = {"model": options.speech_model, "videos": sorted(used)}
         note += f" The captions of {len(used)} of the videos are model-transcribed."

@@ -13,11 +13,17 @@ MIN_WIDTH = 8  # a narrower array holds pixels or joints
 NOTE = "items have grids of patch features; averaged"
 
 
+def _could_be_patches(size: int) -> bool:
+    """A square of them, with or without a class token."""
+    return size - math.isqrt(size) ** 2 <= 1
+
+
 def width_axis(shape: tuple[int, ...]) -> int | None:
     """Of (patches, width), (rows, columns, width), or either with the width first. None if it is no such grid."""
     if len(shape) == 2:
-        is_width_first = shape[0] % 64 == 0 and shape[1] % 8 != 0 and math.isqrt(shape[1]) ** 2 == shape[1]
-        axis = 0 if is_width_first else 1
+        first, last = shape
+        is_unlike_patches_first = last % 8 != 0 or (first > last and not _could_be_patches(first))
+        axis = 0 if first % 64 == 0 and _could_be_patches(last) and is_unlike_patches_first else 1
     elif len(shape) == 3 and shape[0] != shape[2] and shape[1] in (shape[0], shape[2]):
         axis = 0 if shape[1] == shape[2] else 2
     elif len(shape) == 3 and min(shape) > 3:
@@ -25,6 +31,13 @@ def width_axis(shape: tuple[int, ...]) -> int | None:
     else:
         return None
     return axis if shape[axis] >= MIN_WIDTH and all(shape) else None
+
+
+def notes(grid: Array) -> list[str]:
+    """What to count about a grid. One that is longer than it is wide may have been saved the other way round."""
+    shape = grid.squeeze().shape
+    is_doubtful = len(shape) == 2 and shape[0] > shape[1] and width_axis(shape) == 1
+    return [NOTE] + [f"items have grids of shape {shape}; taken as (patches, width)"] * is_doubtful
 
 
 def is_vector(array: Array) -> bool:

@@ -55,7 +55,7 @@ def one_vector(array: Array, where: object) -> Array:
 
 def image_row(array: Array, where: object) -> dict[str, Any]:
     """What a loader gives for an image's stored features."""
-    return {"features": one_vector(array, where), "notes": [] if grids.is_vector(array) else [grids.NOTE]}
+    return {"features": one_vector(array, where), "notes": [] if grids.is_vector(array) else grids.notes(array)}
 
 
 def _path_among(file: Path, ids: Collection[str], spelling: Callable[[str], str]) -> str:

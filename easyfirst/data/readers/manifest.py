@@ -84,7 +84,8 @@ def _kind_of_arrays(items: list[Item], row: Row, has_rate: bool, tally: Tally) -
     sides = tuple(size for size in shape if size != 1)
     axis = grids.width_axis(sides)
     if axis is not None and not in_time:
-        is_timeless = not (has_rate or items[0].duration) and (len(sides) == 3 or len(set(shapes)) == 1)
+        is_fixed = len(shapes) > 1 and len(set(shapes)) == 1  # unlike the lengths of videos
+        is_timeless = not (has_rate or items[0].duration) and (len(sides) == 3 or is_fixed)
         could_be_poses = sides[-1] == 3 and len(set(shapes)) > 1
         if row.is_image or (is_timeless and sides[axis] % 64 == 0 and not could_be_poses):
             return "image"
@@ -120,6 +121,11 @@ def _fill_splits(items: list[Item], path: Path, seed: int, tally: Tally) -> None
     if "" in given and len(given) > 1:
         blank = next(item.id for item in items if not item.split)
         raise UserError(f"{path}: {blank!r} has no split, but others have. Give one to every item or to none.")
+    if given.isdisjoint({"", "train"}):
+        raise UserError(
+            f"{path}: no train item is left, as those that have a file are all {' or '.join(sorted(given))}. "
+            "Add training files, or add --resplit to split these anew."
+        )
     if "val" not in given:
         free = [item for item in items if item.split != "test"]
         files = [str(item.file) for item in free]
@@ -174,9 +180,12 @@ def _merged(rows: list[Row], tally: Tally) -> tuple[list[Item], dict[str, Path]]
 
 
 def read_manifest(
-    source: Path, seed: int, tally: Tally, stored_features: bool = False, has_rate: bool = False
+    source: Path, seed: int, tally: Tally, stored_features: bool = False, has_rate: bool = False, resplit: bool = False
 ) -> tuple[str, list[Item]]:
-    """The kind of data, and its items. With `has_rate`, an array's rows are known to be times."""
+    """The kind of data, and its items. With `has_rate`, an array's rows are known to be times.
+
+    Items without their file are left out first, so that the splits are of those that stay.
+    """
     rows = read_rows(source, _LAYOUT, tally)
     items, subtitles = _merged(rows, tally)
     if not items:
@@ -203,6 +212,14 @@ def read_manifest(
             raise UserError(f"{source}: the video {item.id!r} needs a start and an end for each sentence.")
         if kind == "pose" and len(set(item.spans or ())) > 1:
             raise UserError(f"{source}: the pose clip {item.id!r} has several spans. Give each cut its own id.")
+    if not stored_features:
+        kept = {item.id for item in present}
+        for item in (item for item in items if item.id not in kept):
+            tally.add("items whose file is missing left out", item.id)
+        items = present
+    if resplit:
+        for item in items:
+            item.split = ""
     _fill_splits(items, source, seed, tally)
     if kind == "video":
         if timed:

@@ -27,6 +27,7 @@ FIELDS = {
 }
 _CAPTIONS = ("captions", "caption")
 _OTHER_CAPTIONS = ("text", "sentence", "sentences", "description")  # read only where no column is named `caption`
+_NAMES = ("videos", *_CAPTIONS, *_OTHER_CAPTIONS)  # keys that show an object is not one from ids to captions
 _NUMBERED = re.compile(r"caption_?\d+")
 _NO_VALUE = ("", "nan", "none", "null", "n/a", "#n/a", "<na>")  # what data frames and spreadsheets write for a blank
 
@@ -95,14 +96,27 @@ def _clip_files(folder: Path) -> dict[str, str]:
     return {name: str(file.relative_to(folder)) for name, file in found.items()}
 
 
+def _length(video: Cells) -> float:
+    """Of a clip of MSR-VTT, whose times are those of the uncut video."""
+    return round(video.get("end time", 0) - video.get("start time", 0), 3)
+
+
+def _uncut_times_removed(entry: Cells, where: str, tally: Tally) -> Cells:
+    """MSR-VTT also circulates as a list of its `videos`, each with its captions."""
+    if not {"video_id", "url", "start time", "end time"} <= entry.keys():
+        return entry
+    tally.add("clips have MSR-VTT's times in the uncut video; each file is taken whole", where)
+    kept = {key: value for key, value in entry.items() if key not in ("start time", "end time")}
+    return kept | {"duration": _length(entry)}
+
+
 def _clips(content: dict[str, Any], path: Path, tally: Tally) -> list[Cells]:
     """MSR-VTT's JSON, or an object from a clip's id to its `captions`. The clips' files are named for their ids."""
     clips = content
     if "videos" in content:
         clips = {}
         for video in content["videos"]:
-            length = video.get("end time", 0) - video.get("start time", 0)  # the times are those of the uncut video
-            clips[video["video_id"]] = {"split": video.get("split"), "duration": round(length, 3), "captions": []}
+            clips[video["video_id"]] = {"split": video.get("split"), "duration": _length(video), "captions": []}
         for sentence in content["sentences"]:
             if sentence["video_id"] in clips:
                 clips[sentence["video_id"]]["captions"].append(sentence["caption"])
@@ -125,9 +139,12 @@ def _cells(path: Path, tally: Tally) -> list[tuple[str, Cells]]:
         else:
             content = parse_json(text, path)
             if isinstance(content, dict):
+                if all(isinstance(value, list) for value in content.values()) and content.keys().isdisjoint(_NAMES):
+                    content = {name: {"captions": captions} for name, captions in content.items()}
                 nested = "videos" in content or all(isinstance(value, dict) for value in content.values())
                 content = _clips(content, path, tally) if nested else [content]
             rows = [(f"{path}, entry {n}", cells) for n, cells in enumerate(content, 1)]
+        rows = [(where, _uncut_times_removed(cells, where, tally)) for where, cells in rows]
         return [(where, {column_name(key): value for key, value in cells.items()}) for where, cells in rows]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from easyfirst.data.dataset import is_prepared
 from easyfirst.data.language import BODY_PARTS, lemmatise
 from easyfirst.data.readers.images import assign_splits
 from easyfirst.data.readers.subtitles import read_subtitles
@@ -92,17 +93,25 @@ def _is_foreign(subtitles: Path, videos: Container[str]) -> bool:
     return subtitles.stem not in videos and not re.search(r"\.en(g|glish)?\b[\w-]*$", subtitles.stem, re.IGNORECASE)
 
 
+def _raw_files(folder: Path) -> list[Path]:
+    """Those under a folder, but for hidden ones and those of a dataset that was prepared into it."""
+    files = sorted(folder.rglob("[!.]*"))
+    prepared = {file.parent for file in files if file.name == "split.npy" and is_prepared(file.parent)}
+    hidden = {place for place in folder.rglob(".*") if place.is_dir()}
+    return [file for file in files if (prepared | hidden).isdisjoint(file.parents)]
+
+
 def by_name(folder: Path, suffixes: Container[str]) -> dict[str, Path]:
     """The files of these kinds under a folder, by their names without the suffix. Hidden ones are passed over."""
     files: dict[str, Path] = {}
-    for file in sorted(folder.rglob("[!.]*")):
+    for file in _raw_files(folder):
         if file.suffix.lower() in suffixes and files.setdefault(file.stem, file) != file:
             raise UserError(f"{files[file.stem]} and {file} have one name. Give each video a name of its own.")
     return files
 
 
 def _subtitle_files(folder: Path) -> list[Path]:
-    files = sorted(folder.rglob("[!.]*"))
+    files = _raw_files(folder)
     return [file for end in (".vtt", ".srt") for file in files if file.suffix.lower() == end]
 
 

@@ -66,7 +66,7 @@ def frame_rows(path: Path) -> tuple[Array, list[str]]:
     array = read_array(path)
     frame = tuple(size for size in array.shape[1:] if size != 1)
     if len(array) and grids.width_axis(frame) is not None:
-        return np.stack([grids.mean_vector(grid, path) for grid in array]), [grids.NOTE]
+        return np.stack([grids.mean_vector(grid, path) for grid in array]), grids.notes(array[0])
     return as_rows(array, path), []
 
 
