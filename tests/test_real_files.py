@@ -105,7 +105,7 @@ CLIPS = {
     "by id": {f"clip{n}": {"duration": 5, "captions": SAID[n], "split": SPLITS[n]} for n in range(4)},
     "MSR-VTT as a list": [
         {"id": f"clip{n}", "video_id": f"clip{n}", "video": f"clip{n}.npy", "url": "", "split": SPLITS[n]}
-        | {"start time": 50, "end time": 55, "caption": SAID[n]}
+        | {"start time": "50", "end time": 55, "caption": SAID[n]}
         for n in range(4)
     ],
     "one span": [

@@ -98,7 +98,11 @@ def _clip_files(folder: Path) -> dict[str, str]:
 
 def _length(video: Cells) -> float:
     """Of a clip of MSR-VTT, whose times are those of the uncut video."""
-    return round(video.get("end time", 0) - video.get("start time", 0), 3)
+    start, end = (video.get(key, 0) for key in ("start time", "end time"))
+    try:
+        return round(float(end) - float(start), 3)
+    except (TypeError, ValueError):
+        raise ValueError(f"{video['video_id']!r} runs from {start!r} to {end!r}, which are not seconds") from None
 
 
 def _uncut_times_removed(entry: Cells, where: str, tally: Tally) -> Cells:
