@@ -49,7 +49,8 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 def time_batches(
     name: str, compute: Callable[[Sequence[Picture]], object], frames: list[Picture], device: torch.device
 ) -> None:
-    compute(frames)  # the first batch also grows the heap
+    for batch in (frames, frames[:1]):  # oneDNN sets up each shape once
+        compute(batch)
     together = seconds(lambda: compute(frames), device)
     singly = seconds(lambda: [compute([frame]) for frame in frames], device)
     print(f"{name}: {len(frames) / together:.1f} frames a second; one by one takes {singly / together:.2f}x as long")

@@ -19,7 +19,6 @@ import torch
 from easyfirst.config import Config
 
 WIDE = 192  # below this width, oneDNN's set-up for each product costs more than its kernels save
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,12 @@ def uses_onednn(config: Config, device: torch.device) -> bool:
 
 @contextmanager
 def pretrained_inference(device: torch.device) -> Iterator[None]:
-    """No gradients, reused memory, and the faster library, as pretrained models are all wide enough for it."""
+    """No gradients, and the faster library, as pretrained models are all wide enough for it.
+
+    Freed memory is not kept as in training: with batches of many sizes the heap fragments, and grows to many GB.
+    """
     pays = device.type == "cpu" and processor().slowed_by_mkl and torch.backends.mkl.is_available()
-    products = onednn_products() if pays and onednn_keeps_float32() else nullcontext()
-    with torch.no_grad(), _large_tensors_kept(), products:
+    with torch.no_grad(), onednn_products() if pays and onednn_keeps_float32() else nullcontext():
         yield
 
 
@@ -119,25 +120,12 @@ def notice(config: Config, device: torch.device) -> str:
     return ""
 
 
-def _set_allocator(option: int, value: int) -> None:
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "mallopt"):
-        libc.mallopt(option, value)
-
-
 @functools.cache
 def keep_freed_memory() -> None:
     """Have glibc reuse a step's freed tensors, rather than return them and fault in fresh pages on the next step."""
-    _set_allocator(M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
-    _set_allocator(M_TRIM_THRESHOLD, 1 << 30)
-
-
-@contextmanager
-def _large_tensors_kept() -> Iterator[None]:
-    """The same for tensors over that size. A batch of frames has many, whose page faults can take half of its time."""
-    keep_freed_memory()
-    _set_allocator(M_MMAP_MAX, 0)
-    try:
-        yield
-    finally:
-        _set_allocator(M_MMAP_MAX, 65536)  # glibc's default
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "mallopt"):
+        trim_threshold = -1
+        mmap_threshold = -3  # from malloc.h
+        libc.mallopt(mmap_threshold, 32 << 20)  # the most that it allows
+        libc.mallopt(trim_threshold, 1 << 30)
