@@ -46,14 +46,11 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     return clock() - started
 
 
-def time_batches(
+def time_batch(
     name: str, compute: Callable[[Sequence[Picture]], object], frames: list[Picture], device: torch.device
 ) -> None:
-    for batch in (frames, frames[:1]):  # oneDNN sets up each shape once
-        compute(batch)
-    together = seconds(lambda: compute(frames), device)
-    singly = seconds(lambda: [compute([frame]) for frame in frames], device)
-    print(f"{name}: {len(frames) / together:.1f} frames a second; one by one takes {singly / together:.2f}x as long")
+    compute(frames)  # oneDNN sets up each shape once
+    print(f"{name}: {len(frames) / seconds(lambda: compute(frames), device):.1f} frames a second")
 
 
 def time_parts(video: Path, pose_model: Path | None, device: torch.device, scratch: Path) -> None:
@@ -66,12 +63,12 @@ def time_parts(video: Path, pose_model: Path | None, device: torch.device, scrat
             recipe = {"name": UNDECIDED, "model": name, "rate": 2}
             encoder = image_encoder(recipe, ResNet, device)
             side = recipe["resize"]
-            time_batches(name, encoder, [frame.resize((side, side)) if side else frame for frame in frames], device)
+            time_batch(name, encoder, [frame.resize((side, side)) if side else frame for frame in frames], device)
         texts = SceneWords({"clip": ENCODERS[-1], "words": []}, device)
         spent = seconds(lambda: texts.sentence_vectors(["a man is singing on a stage"] * TEXT_BATCH), device)
         print(f"{ENCODERS[-1]}: {TEXT_BATCH / spent:.1f} texts a second")
         detector = PersonDetector("facebook/detr-resnet-50", prepare_data.DETECTOR_SIZE, device)
-        time_batches("facebook/detr-resnet-50", detector, frames, device)
+        time_batch("facebook/detr-resnet-50", detector, frames, device)
     with closing(PoseEstimator({"rate": RATE}, pose_model)) as estimator:
         print(f"poses, with decoding: {length * RATE / seconds(lambda: estimator(video), cpu):.1f} frames a second")
     transcriber = transcription.Transcriber(transcription.DEFAULT_MODEL, device, scratch)

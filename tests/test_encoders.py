@@ -93,6 +93,16 @@ def test_a_recipe_refuses_a_model_whose_preprocessing_has_changed(vit):
         image_encoder(recipe, ResNet, CPU)
 
 
+def test_a_batch_gives_each_picture_the_vector_that_it_has_alone(vit, monkeypatch):
+    pictures = write_pictures(5)
+    encoder = image_encoder({"name": UNDECIDED, "model": str(vit)}, ResNet, CPU)
+    alone = encoder(pictures)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    sizes = []
+    encoder.model.register_forward_hook(lambda model, given, output: sizes.append(len(output.last_hidden_state)))
+    assert encoder(pictures) == pytest.approx(alone, abs=1e-5) and sizes == [3, 2]
+
+
 def test_a_bad_image_in_a_batch_shifts_no_other(prepare, vit):
     write_pictures(5)
     whole = prepare("manifest", "m.csv", "--encoder", vit)

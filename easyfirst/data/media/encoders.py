@@ -42,6 +42,11 @@ def batched(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
         yield batch
 
 
+def at_once(device: torch.device) -> int:
+    """The pictures that a library's model takes together. On a CPU, more than one a thread costs more than it saves."""
+    return torch.get_num_threads() if device.type == "cpu" else BATCH
+
+
 def _changed(name: str) -> UserError:
     return UserError(f"the weights of {name} are no longer those that made the training features.")
 
@@ -133,9 +138,9 @@ class LibraryModel:
         # A picture is prepared alone, as some processors would pad it to the size of its neighbours.
         prepared = [self.processor(images=picture, return_tensors="pt") for picture in pictures]
         for _, group in itertools.groupby(prepared, lambda inputs: inputs["pixel_values"].shape):
-            alike = list(group)
-            inputs = {key: torch.cat([one[key] for one in alike]).to(self.model.device) for key in alike[0]}
-            vectors.append(self._vector(encode(**inputs)))
+            while alike := list(itertools.islice(group, at_once(self.model.device))):
+                inputs = {key: torch.cat([one[key] for one in alike]).to(self.model.device) for key in alike[0]}
+                vectors.append(self._vector(encode(**inputs)))
         return torch.cat(vectors).cpu().numpy()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from easyfirst.data.media.decoding import Picture
+from easyfirst.data.media.encoders import at_once
 from easyfirst.data.media.weights import library, load_model, load_part
 from easyfirst.data.readers.video_features import MAX_PEOPLE
 from easyfirst.errors import UserError
@@ -56,7 +57,8 @@ class PersonDetector:
     def __call__(self, frames: Sequence[Picture]) -> list[list[Picture]]:
         """Each frame's people, cut out, the surest first."""
         crops: list[list[Picture]] = []
-        step = len(frames) if self.options or self.model.device.type != "cpu" else 1  # 800 pixels take 0.4 GB a frame
+        is_large = not self.options and self.model.device.type == "cpu"  # 800 pixels take 0.4 GB a frame
+        step = 1 if is_large else at_once(self.model.device)
         for start in range(0, len(frames), step):
             batch = list(frames[start : start + step])
             inputs = self.processor(images=batch, return_tensors="pt", **self.options).to(self.model.device)
