@@ -2,7 +2,7 @@
 title: "YouCook2 from speech: every system, with one input, scorer and budget"
 config: youcook2_speech_plain
 baseline: VLTinT
-metrics: [cider_mart, bleu4_mart, meteor_mart, rouge_l_mart, div2, re4, parameters, cpu_minutes]
+metrics: [cider_mart, bleu4_mart, meteor_mart, rouge_l_mart, div2, re4, parameters, cpu_minutes, minutes]
 figures: [effects]
 note: All rows are small models. Unless their note says otherwise, they read bags of spoken words and decode greedily.
 rows:
