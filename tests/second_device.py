@@ -4,7 +4,8 @@ The device, `twin`, keeps its values in CPU tensors. Like CUDA, it refuses an op
 tensors with the CPU's, and has a random stream of its own. A process can register only one such device, and
 never take it back, so this is a program. It shows nothing of CUDA's kernels, rounding or speed.
 
-python second_device.py DEMO_DATA '{MODEL: OVERRIDES, ...}'   prints a JSON object for each model
+python second_device.py DEMO_DATA '{CASE: OVERRIDES, ...}'   prints a JSON object for each case
+A case is named for its model, unless its overrides name one.
 """
 
 import json
@@ -213,7 +214,8 @@ def traffic_of_a_step(config):
     return dict(TRAFFIC)
 
 
-def check(data, model, options):
+def check(data, case, options):
+    model = options.get("model", case)
     base, dataset = {
         "image": ("coco_vanilla", "images"),
         "pose": ("yoga_vanilla", "poses"),
@@ -232,14 +234,14 @@ def check(data, model, options):
         "retrieval": model == "gru",
     }
     config = load_config(base, settings | options, demo=True)
-    cpu_losses, cpu_captions, _ = trained(config, "cpu", f"{model}-cpu")
-    losses, captions, _ = trained(config, "twin:0", f"{model}-twin")
+    cpu_losses, cpu_captions, _ = trained(config, "cpu", f"{case}-cpu")
+    losses, captions, _ = trained(config, "twin:0", f"{case}-twin")
     noisy = replace(config, dropout=0.2, noise="fixed", retrieval=False)
-    *whole, whole_run = trained(noisy, "twin:0", f"{model}-whole")
-    *resumed, resumed_run = interrupted(noisy, f"{model}-resumed")
+    *whole, whole_run = trained(noisy, "twin:0", f"{case}-whole")
+    *resumed, resumed_run = interrupted(noisy, f"{case}-resumed")
     ours, theirs = (load_checkpoint(run.last)["weights"] for run in (whole_run, resumed_run))
     return {
-        "model": model,
+        "case": case,
         "losses": [losses, cpu_losses],
         "same_captions": captions == cpu_captions,
         "resumes": whole == resumed and all(torch.equal(ours[name], theirs[name]) for name in ours),
@@ -255,8 +257,8 @@ def main():
         torch.ones(2, device="twin") + torch.ones(2)
     whole_split = Dataset.split
     with patch.object(Dataset, "split", lambda self, name: whole_split(self, name)[: None if name == "train" else 3]):
-        for model, options in json.loads(sys.argv[2]).items():
-            print(json.dumps(check(Path(sys.argv[1]), model, options)), flush=True)
+        for case, options in json.loads(sys.argv[2]).items():
+            print(json.dumps(check(Path(sys.argv[1]), case, options)), flush=True)
     del library
 
 

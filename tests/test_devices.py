@@ -18,6 +18,7 @@ from easyfirst.runs import run_name
 from experiment import MODELS
 
 GB = 1 << 30
+SECOND_STAGES = {"self_critical": "lstm", "discriminators": "adv_inf"}
 
 
 @pytest.fixture(scope="module")
@@ -25,23 +26,34 @@ def on_a_second_device(demo_data, language_models, tmp_path_factory):
     options = {name: {} for name in [*MODELS, "examples.my_model:Gated"] if name != FLOOR}
     options["language_model"] = {"language_model": str(language_models["gpt2"])}
     options["vltint"] = {"layers": 2, "hard_selection": True, "mish": True}
+    options |= {
+        stage: {"model": model, "second_stage": stage, "second_epochs": 3} for stage, model in SECOND_STAGES.items()
+    }
     command = [sys.executable, ROOT / "tests/second_device.py", demo_data, json.dumps(options)]
     done = subprocess.run(command, cwd=tmp_path_factory.mktemp("twin"), capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
-    found = {result["model"]: result for result in map(json.loads, done.stdout.splitlines())}
+    found = {result["case"]: result for result in map(json.loads, done.stdout.splitlines())}
     assert found.keys() == options.keys()
     return found
 
 
 def test_every_model_trains_decodes_and_resumes_there_as_on_the_cpu(on_a_second_device):
-    for name, result in on_a_second_device.items():
+    for name in on_a_second_device.keys() - SECOND_STAGES.keys():
+        result = on_a_second_device[name]
         ours, on_cpu = result["losses"]
         assert len(ours) == 3 and ours == pytest.approx(on_cpu, rel=1e-4), name
         assert result["same_captions"] and result["resumes"] and result["is_random"], name
 
 
+@pytest.mark.parametrize("stage", SECOND_STAGES)
+def test_a_second_stage_trains_and_resumes_there(on_a_second_device, stage):
+    """Its draws come from the device's own stream, so its losses need not be the CPU's."""
+    result = on_a_second_device[stage]
+    assert len(result["losses"][0]) == 3 and result["resumes"] and result["step"]["downloads"] > 0
+
+
 def test_a_step_makes_few_uploads_and_never_waits(on_a_second_device):
-    steps = {name: result["step"] for name, result in on_a_second_device.items()}
+    steps = {name: result["step"] for name, result in on_a_second_device.items() if name not in SECOND_STAGES}
     assert max(steps["lstm"]["uploads"], steps["every_step"]["uploads"]) <= 5 and steps["vltint"]["uploads"] <= 10
     assert not any(step["downloads"] for name, step in steps.items() if name != "language_model")
 
