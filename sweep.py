@@ -31,7 +31,7 @@ from easyfirst.data import language, sources
 from easyfirst.data.dataset import Dataset, is_prepared
 from easyfirst.data.download import download
 from easyfirst.devices import runs_on_gpu, threads_each
-from easyfirst.errors import UserError, run_command, say
+from easyfirst.errors import UserError, how_many, run_command, say
 from easyfirst.files import read_json, write_text
 from easyfirst.report.formats import summary, terminal
 from easyfirst.runs import Run, cores, run_name
@@ -387,7 +387,7 @@ def main() -> int:
     todo = [job for job in jobs.values() if not _run(job).decoded(job.config.splits)]
     if args.no_train:
         todo = [job for job in todo if job.config.model == FLOOR]  # which trains nothing
-    say(f"{len(plans)} tables, {len(jobs)} runs, {len(todo)} to do.")
+    say(f"{how_many(len(plans), 'table')}, {how_many(len(jobs), 'run')}, {len(todo)} to do.")
     if args.slurm and not (args.no_train or args.list):
         again = [argument for argument in sys.argv[1:] if argument != "--fresh"]
         runs = Path(overrides.get("runs", "runs"))
@@ -414,7 +414,8 @@ def main() -> int:
             print(f"These tables need {data}:\n{sources.how_to_get(data)}")
         print("docs/data.md says how to get the papers' datasets, and docs/tables.md what each table costs.")
     if problems:
-        say(f"error: {len(problems)} runs failed or are unfinished, as the tables note. Another sweep retries them.")
+        failed = how_many(len(problems), "run")
+        say(f"error: {failed} failed or did not finish, as the tables note. Run the sweep again to retry.")
     return 1 if problems or failures else 0
 
 

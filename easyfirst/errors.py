@@ -42,6 +42,10 @@ def need(module: str, extra: str) -> Any:
         raise UserError(f"this needs {module} ({error}). In the repository, run: {install}") from None
 
 
+def how_many(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def say(message: str) -> None:
     """Progress and notices go to standard error, which leaves standard output for results."""
     from tqdm import tqdm

@@ -62,7 +62,7 @@ def test_hiding_tokens_leaves_the_others_losses_alone(small, name):
     torch.testing.assert_close(model(scenes, tokens, lengths, keep)[0], model(scenes, tokens, lengths)[0] * keep)
 
 
-@pytest.mark.parametrize("name", NEW)
+@pytest.mark.parametrize("name", [*NEW, "vanilla", "xl", "xlrg", "mart"])
 def test_each_learns_the_demo_and_writes_predictions(demo_data, name):
     settings = {"data": demo_data / "activitynet", "splits": ["test"], "device": "cpu"}
     run = train.train(load_config(f"activitynet_{name}", settings, demo=True), quiet=True)

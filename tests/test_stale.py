@@ -280,4 +280,4 @@ def test_empty_predictions_are_counted_and_rows_on_other_data_are_not_called_out
     plan["lines"] = [{"row": "a", "size": None, "note": "", "paper": {}, "reason": "", "runs": [["a"]]}]
     write_plan(Plan(Path("r"), plan), "the folder's")
     page = report.build(Path("r")).read_text()
-    assert "1 runs have empty predictions, up to 1 each" in page and "earlier version" not in page
+    assert "1 run had empty predictions, up to 1 each" in page and "earlier version" not in page

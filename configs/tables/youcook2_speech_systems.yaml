@@ -4,7 +4,9 @@ config: youcook2_speech_plain
 baseline: VLTinT
 metrics: [cider_mart, bleu4_mart, meteor_mart, rouge_l_mart, div2, re4, parameters, cpu_minutes, minutes]
 figures: [effects]
-note: All rows are small models. Unless their note says otherwise, they read bags of spoken words and decode greedily.
+note: >-
+  All rows are small models. Unless their note says otherwise, they read bags of spoken words and decode greedily.
+  Minutes by the clock depend on the processor and its other work, so compare processor minutes.
 rows:
   - {name: Vanilla Transformer, set: {model: vanilla, unlikelihood: 0, lr: 0.002}}
   - {name: Transformer-XL, set: {model: xl, unlikelihood: 0, lr: 0.005}}
@@ -19,11 +21,13 @@ rows:
   - name: Memory Transformer
     set: {model: memory_transformer, video_slots: 53, unlikelihood: 1, max_length: 150, lr: 0.005}
     note: Its first stage. It is given no event times.
-  - {name: VLTinT, set: {lr: 0.005}}
-  - {name: CLearViD, use: [noise, dropout, mish], set: {lr: 0.002}}
+  - {name: VLTinT, set: {lr: 0.005}, note: &reduced "Without people, scene words or the VL loss."}
+  - {name: CLearViD, use: [noise, dropout, mish], set: {lr: 0.002}, note: *reduced}
   - name: VLTinT with copying
     config: youcook2_speech_vltint
-    note: &help Attends to single words and copies them, has two decoding penalties, and was tuned more.
+    note: &help >-
+      Attends to single words and copies them, has two decoding penalties, and was tuned more, to another dropout and
+      learning rate. Without people or the VL loss.
   - {name: CLearViD with copying, config: youcook2_speech_vltint, use: [noise, dropout, mish], note: *help}
 claims:
   - {claim: CLearViD beats VLTinT, row: CLearViD}
@@ -31,4 +35,4 @@ claims:
   - {claim: VLTinT beats MART, row: VLTinT, against: MART}
   - {claim: MART beats the vanilla transformer, row: MART, against: Vanilla Transformer}
   - {claim: Adv-inf's discriminators reduce repetition, row: Adv-inf, against: Adv-inf's generator, metric: re4, expect: lower}
-  - {claim: Copying and the decoding penalties help VLTinT, row: VLTinT with copying}
+  - {claim: The tuned model with copying beats plain VLTinT, row: VLTinT with copying}

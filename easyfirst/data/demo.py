@@ -180,7 +180,9 @@ def _youcook2_speech(folder: Path, world: _World, scale: int) -> Source:
                 speech[f"{split}{n}_{event}"] = [] if world.misaligned() else said
         _dump(folder / f"yc2_{split}_anet_format.json", annotations)
     _dump(folder / "speech.json", speech)
-    return videos.read_youcook2(folder, None, folder / "speech.json")
+    source = videos.read_youcook2(folder, None, folder / "speech.json")
+    source.note = "The input is generated speech, with no visual features."
+    return source
 
 
 DATASETS: dict[str, Callable[[Path, _World, int], Source]] = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset
-from easyfirst.errors import say
+from easyfirst.errors import how_many, say
 from easyfirst.files import locked
 from easyfirst.runs.code import staleness
 from easyfirst.runs.folder import Run
@@ -32,7 +32,7 @@ def start_afresh(wanted: Wanted) -> None:
             with locked(run.lock):
                 run.claim(config, dataset)
                 count += run.set_aside() is not None
-    say(f"{count} runs were set aside in their folders, under replaced*/. To resume after a stop, leave out --fresh.")
+    say(f"Set aside {how_many(count, 'run')}, in replaced*/ under each. To resume after a stop, leave out --fresh.")
 
 
 def say_if_stale(wanted: Wanted, stored: Mapping[str, dict[str, str] | None] | None = None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from easyfirst.devices import cores
+from easyfirst.errors import how_many
 from easyfirst.study.plans import Plan
 from easyfirst.study.progress import duration, span
 from easyfirst.study.workers import Job
@@ -48,14 +49,15 @@ def smaller_choices(plans: Sequence[Plan], jobs: Sequence[Job], workers: int) ->
 
 def forecast(plans: Sequence[Plan], jobs: Sequence[Job], workers: int, on_cpu: bool) -> str:
     seconds = wall_seconds(jobs, workers, on_cpu)
-    text = f"{len(jobs)} runs to do: about {duration(seconds)}, {workers} at a time, by a short trial on this machine."
+    runs = how_many(len(jobs), "run")
+    text = f"{runs} to do: about {duration(seconds)}, {workers} at a time, by a short trial on this machine."
     if any(job.config.patience and job.config.epochs > 25 for job in jobs):
         text += " Early stopping may shorten that."
     if not on_cpu and workers > 1:
         text += " Runs that share a GPU may slow each other."
     untimed = sum(not job.seconds for job in jobs)
     if untimed:
-        text += f" That leaves out {untimed} runs whose trial failed."
+        text += f" That leaves out {how_many(untimed, 'run')} whose trial failed."
     if on_cpu and seconds > LONG:
         choices = "".join(f"\n  {choice}" for choice in smaller_choices(plans, jobs, workers))
         text += f"\nThis is a long job for a CPU. Ctrl-C stops it and loses nothing. Smaller choices:{choices}"

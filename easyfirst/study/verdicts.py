@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from easyfirst.errors import UserError
+from easyfirst.errors import UserError, how_many
 from easyfirst.files import Array, read_json
 from easyfirst.runs.folder import Samples
 from easyfirst.study import advice
@@ -227,8 +227,8 @@ class Table:
         empty = [scores["empty_predictions"] for scores in scored if scores.get("empty_predictions")]
         if empty:
             self.notes.append(
-                f"{len(empty)} runs have empty predictions, up to {max(empty)} each. Beam search favours those if a "
-                "model has trained too little."
+                f"{how_many(len(empty), 'run')} had empty predictions, up to {max(empty)} each. A model that has "
+                "trained too little gives those, above all with beam search."
             )
         self.signatures = sorted({scores["signature"] for scores in scored})
         fingerprints = {record["settings"].get("data") for record in self.records.values() if record} - {None}
