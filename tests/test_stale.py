@@ -98,7 +98,7 @@ def test_rows_that_train_alike_are_announced_trained_once_and_not_compared(call)
         sweep, table("t", {"name": "Root", "use": "root"}, {"name": "Own", "set": {"beam": 7}}), "teacher=whole"
     )
     assert "teacher has no effect here: it needs difficulty=loss" in said and "Own: beam has no effect" in said
-    assert said.index("'Plain' and 'Own' are the same runs") < said.index("1 runs, 1 to do")
+    assert said.index("'Plain' and 'Own' are the same runs") < said.index("1 run, 1 to do")
     assert [(line["difference"], "Trains exactly as" in line["note"]) for line in lines("t")[1:]] == [("", True)] * 2
 
 
