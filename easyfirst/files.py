@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import csv
 import errno
 import fcntl
+import functools
 import hashlib
 import io
 import json
@@ -99,14 +101,20 @@ def _mark_text(root: yaml.Node, text_keys: Collection[str] | None) -> None:
     raise ValueError(f"with its aliases written out, it has more than the limit of {MAX_YAML_VALUES:,} values")
 
 
+@functools.lru_cache(maxsize=128)  # planning a table reads the same few configs for every row and seed
+def _parse_yaml(text: str, text_keys: frozenset[str] | None) -> Any:
+    loader = _Loader(text.replace("\xa0", " ").expandtabs(2))
+    root = loader.get_single_node()
+    if root:
+        _mark_text(root, text_keys)
+    return root and loader.construct_document(root)
+
+
 def read_yaml(path: Path, text_keys: Collection[str] | None = ()) -> dict[str, Any]:
     """The values under `text_keys` stay text, as they were written. With None, all do."""
     try:
-        loader = _Loader(read_text(path, MAX_YAML_BYTES).replace("\xa0", " ").expandtabs(2))
-        root = loader.get_single_node()
-        if root:
-            _mark_text(root, text_keys)
-        content = root and loader.construct_document(root)
+        parsed = _parse_yaml(read_text(path, MAX_YAML_BYTES), None if text_keys is None else frozenset(text_keys))
+        content = copy.deepcopy(parsed)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):

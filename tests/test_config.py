@@ -6,6 +6,7 @@ from conftest import ROOT
 
 from easyfirst.config import CONFIGS, KEYS, load_config, parse_overrides
 from easyfirst.errors import UserError
+from easyfirst.files import read_yaml
 from easyfirst.study import table_specs
 
 
@@ -25,6 +26,15 @@ from easyfirst.study import table_specs
 def test_a_mistake_names_its_remedy(argument, message):
     with pytest.raises(UserError, match=message):
         load_config("coco_vanilla", parse_overrides([argument]))
+
+
+def test_each_read_of_yaml_gives_the_files_present_content_and_a_copy_of_its_own(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text("set: {beam: 3}")
+    read_yaml(path)["set"]["beam"] = 9
+    assert (read_yaml(path), read_yaml(path, ["beam"])) == ({"set": {"beam": 3}}, {"set": {"beam": "3"}})
+    path.write_text("set: {beam: 4}")
+    assert read_yaml(path) == {"set": {"beam": 4}}
 
 
 def test_overrides_beat_the_demo_which_beats_the_file_which_beats_its_base(tmp_path):
