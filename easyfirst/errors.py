@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import gc
 import importlib
 import io
 import re
@@ -91,3 +92,5 @@ def run_command(main: Callable[[], int | None]) -> NoReturn:
     except Stopped as stop:
         say("Stopped. The same command goes on from here.")
         sys.exit(128 + stop.number)
+    finally:
+        gc.freeze()  # or Python spends half a second collecting torch's objects on its way out
