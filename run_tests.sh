@@ -5,4 +5,5 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 
 bash setup_env.sh dev
 unset PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
+export OMP_NUM_THREADS=1  # threads that wait for a busy core can make a test three times slower
 exec .venv/bin/python -m pytest -n 2 --dist loadfile "$@"

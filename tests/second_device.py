@@ -61,15 +61,15 @@ class Twin(torch.Tensor):
 
 def each(kind, change, thing):
     """Change the tensors of a kind, in an operation's arguments or results."""
+    if isinstance(thing, kind):
+        return change(thing)
+    if isinstance(thing, tuple):
+        return tuple([each(kind, change, part) for part in thing])
+    if isinstance(thing, list):
+        return [each(kind, change, part) for part in thing]
     if isinstance(thing, dict):
         return {name: each(kind, change, value) for name, value in thing.items()}
-    if isinstance(thing, list | tuple):
-        return (
-            [each(kind, change, part) for part in thing]
-            if isinstance(thing, list)
-            else tuple(each(kind, change, list(thing)))
-        )
-    return change(thing) if isinstance(thing, kind) else thing
+    return thing
 
 
 def tensors_in(thing):

@@ -130,7 +130,7 @@ def test_the_report_says_which_rows_do_not_clear_it():
 
 
 def test_a_comparison_trains_its_controls_and_shows_the_floor(demo_data, no_java):
-    settings = [f"data={demo_data / 'activitynet'}", "width=16", "epochs=2", "subset=32", "device=cpu"]
+    settings = [f"data={demo_data / 'activitynet'}", "width=16", "epochs=2", "subset=32", "device=cpu", "--jobs=1"]
     shown = run(
         "sweep.py", "--config=activitynet_vltint", "--compare", "noise", "--demo", "--seeds=2", *settings
     ).stdout

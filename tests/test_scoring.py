@@ -1,10 +1,12 @@
 import json
 import random
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from conftest import dump, needs_java, needs_spacy, run
+from conftest import dump, needs_java, needs_spacy
 
+import evaluate
 from easyfirst.data import language
 from easyfirst.data.readers.predictions import read_predictions, read_references
 from easyfirst.errors import UserError
@@ -20,13 +22,16 @@ PREDICTIONS = ["a dog runs on the sand", "two men play a game", "a car in a stre
 
 
 @needs_java
-def test_coco_scores_match_even_with_carriage_returns(shared, tmp_path):
+def test_coco_scores_match_even_with_carriage_returns(shared, tmp_path, scorer, monkeypatch, capsys):
     golden = shared / "golden/coco"
     results, references = (json.loads((golden / name).read_text()) for name in ("results.json", "references.json"))
     for n, entry in enumerate(results[::7] + references["annotations"][::9]):
         entry["caption"] = entry["caption"].replace(" ", ["\r", "\r\n", "\f", "\u2028"][n % 4], 1)
     files = ["--predictions", dump(tmp_path / "p.json", results), "--references", dump(tmp_path / "r.json", references)]
-    found = json.loads(run("evaluate.py", *files, "--json").stdout)
+    monkeypatch.setattr("easyfirst.scoring.predictions.Scorer", lambda: nullcontext(scorer))  # METEOR starts once
+    monkeypatch.setattr("sys.argv", ["evaluate.py", *map(str, files), "--json"])
+    evaluate.main()
+    found = json.loads(capsys.readouterr().out)
     assert {name: found[name] for name in METRICS} == pytest.approx(
         json.loads((golden / "scores.json").read_text()), abs=1e-4
     )

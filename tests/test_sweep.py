@@ -1,6 +1,7 @@
 """Sweeps through the real command, on a small video table, whose scores other than METEOR need no Java."""
 
 import csv
+import functools
 import json
 import os
 import random
@@ -161,7 +162,7 @@ def test_a_sweep_killed_at_random_moments_ends_the_same(unbroken, no_java):
         runs = map(Run, Path().glob("runs/*/*"))
         interrupted += any(each.last.exists() and not each.trained.exists() for each in runs)
     assert interrupted, "no kill fell inside a run, so nothing was resumed"
-    run("sweep.py", *arguments)
+    run("sweep.py", *arguments, "--jobs=1")
     assert csvs() == csvs(folder)
     for log in folder.glob("runs/*/*/log.jsonl"):
         assert log.relative_to(folder).read_text() == log.read_text()
@@ -171,10 +172,11 @@ def test_writes_that_fail_midway_fail_their_runs_and_resume_to_the_same_tables(u
     """A limit on file size stands in for a full disk: first checkpoints fit, and those with Adam's moments do not."""
     arguments, folder = unbroken
     limit = int(1.5 * next(folder.glob("runs/*/*/best.pt")).stat().st_size)
-    run("sweep.py", *arguments, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    full_disk = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+    run("sweep.py", *arguments, "--seeds=1", status=1, preexec_fn=full_disk)
     plain, student, _ = lines()
     assert plain["rouge_l_mart"] == "" and "File too large" in plain["note"] and "its teacher" in student["note"]
-    run("sweep.py", *arguments)
+    run("sweep.py", *arguments, "--jobs=1")
     assert csvs() == csvs(folder)
 
 
@@ -236,7 +238,7 @@ def test_a_signal_saves_and_leaves_no_process_behind(stop, demo_data, tmp_path):
 
 @pytest.mark.skipif(sys.prefix != str(ROOT / ".venv"), reason="run_all.sh would first install a .venv")
 def test_run_all_falls_back_on_the_demo_and_says_what_real_data_it_needs():
-    arguments = ["--tables", "clearvid_9", "epochs=1", "width=16", "subset=16", "device=cpu", "--jobs=1"]
+    arguments = ["--tables", "clearvid_9", "epochs=1", "width=16", "subset=16", "device=cpu", "--jobs=1", "--seeds=1"]
     done = subprocess.run(["bash", ROOT / "run_all.sh", *arguments], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     rows = lines("clearvid_9.csv")

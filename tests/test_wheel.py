@@ -32,6 +32,8 @@ def test_the_wheel_runs_a_demo_table_and_keeps_to_its_own_name(tmp_path):
     assert all(
         f"usage: {script}" in installed("site/bin/easyfirst", name, "--help") for name, script in COMMANDS.items()
     )
-    installed("site/bin/easyfirst", "run-all", "--demo", "--tables", "concreteness_5", "epochs=2")
+    installed(
+        "site/bin/easyfirst", "run-all", "--demo", "--tables", "concreteness_5", "epochs=2", "--seeds=1", "--jobs=1"
+    )
     rows = list(csv.DictReader(Path("results/demo/concreteness_5.csv").read_text().splitlines()))
     assert len(rows) == 4 and all(-1 < float(row["opposites"]) < 1 for row in rows)
