@@ -143,7 +143,7 @@ def test_adv_infs_judges_choose_among_its_draws():
 @pytest.mark.parametrize("name", ["xl", "vanilla"])
 def test_a_run_from_before_the_corrections_decodes_as_it_did_and_is_not_reused(name):
     """The first release stored these, and decoded them with noise on the weights, so that every part matters."""
-    stored = ROOT / "tests/stored/format1"
+    stored = ROOT / "tests/stored/7ed8e01"
     dataset = Dataset(stored / "video/data")
     run = Run(shutil.copytree(stored / name, name))
     evaluate.decode(run, dataset, ["test"], "cpu")

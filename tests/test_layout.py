@@ -26,7 +26,7 @@ from easyfirst.runs import Run, load_checkpoint, run_name
 
 SCRIPTS = {path.stem for path in ROOT.glob("*.py")} | {"baselines", "experiment"}
 STAGES = ["data", "scoring", "runs", "study", "report"]
-STORED = ROOT / "tests/stored/format1"
+STORED = ROOT / "tests/stored/7ed8e01"
 
 
 def imported(path):

@@ -95,7 +95,7 @@ def test_loading_leaves_a_users_own_models_and_evaluate_alone():
         Path(f"{name}.py").write_text("MINE = True\n")
     program = f"""
 import models, easyfirst
-captioner = easyfirst.load({str(ROOT / "tests/stored/format1/image/run")!r})
+captioner = easyfirst.load({str(ROOT / "tests/stored/7ed8e01/image/run")!r})
 import evaluate, experiment, models as again
 assert again is models and models.MINE and evaluate.MINE and experiment.MINE
 assert isinstance(captioner.learner.model, easyfirst.Captioner)

@@ -92,7 +92,7 @@ def test_images_are_compared_on_the_same_ones(monkeypatch):
 
 
 def test_a_second_comparison_and_other_tables_in_the_folder_are_kept(no_java):
-    shutil.copytree(ROOT / "tests/stored/format1/results", "out")
+    shutil.copytree(ROOT / "tests/stored/7ed8e01/results", "out")
     for seed in (1, 2):
         easyfirst.compare({"base": paragraphs(0.6, 0), "mine": paragraphs(0.9, seed)}, VIDEOS, "out")
     tables = load_tables(Path("out"))
