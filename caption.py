@@ -34,11 +34,12 @@ from easyfirst.data.readers.subtitles import clock, read_subtitles, seconds
 from easyfirst.data.readers.video_features import frame_rows, row_spans
 from easyfirst.data.writer import Item, Loader, Skip, Source, Tally, write_dataset
 from easyfirst.devices import cores, cuda_precision
-from easyfirst.errors import UserError, run_command, say
-from easyfirst.files import write_text
-from easyfirst.runs import Run
-from experiment import Learner, entry
-from models import ResNet
+from easyfirst.errors import UserError, log, run_command
+from easyfirst.flat.models import ResNet
+from easyfirst.io import write_text
+from easyfirst.runs.catalogue import entry
+from easyfirst.runs.folder import Run
+from easyfirst.runs.trained_model import TrainedModel
 
 WINDOW = 10.0  # seconds
 SUFFIXES = {
@@ -72,7 +73,7 @@ def gather(paths: list[Path], kind: str) -> list[Path]:
         if not fitting:
             raise UserError(f"this run captions {kind}s ({' '.join(SUFFIXES[kind])}), and {path} has none.")
         if len(fitting) < len(inside):
-            say(f"{path}: passed over {len(inside) - len(fitting)} files that are not {kind}s.")
+            log(f"{path}: passed over {len(inside) - len(fitting)} files that are not {kind}s.")
         files += fitting
     return list(dict.fromkeys(files))
 
@@ -96,11 +97,11 @@ def _give_segments(item: Item, duration: float, args: argparse.Namespace, window
     item.captions = item.captions * len(item.spans)
 
 
-def _speech_only(learner: Learner) -> bool:
+def _speech_only(learner: TrainedModel) -> bool:
     return learner.data["encoder"].get("name") == "speech"
 
 
-def loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
+def loader(learner: TrainedModel, files: list[Path], args: argparse.Namespace) -> Loader:
     """Reads a file as the training data were read, and gives a video its segments."""
     if "speech" not in learner.data["arrays"]:
         return _visual_loader(learner, files, args)
@@ -127,7 +128,7 @@ def _extractor(recipe: str, device: torch.device) -> Extractor:
     return Extractor(json.loads(recipe), ResNet, device)
 
 
-def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace) -> Loader:
+def _visual_loader(learner: TrainedModel, files: list[Path], args: argparse.Namespace) -> Loader:
     kind = learner.data["kind"]
     recipe = learner.data["encoder"]
     extractor = None
@@ -172,7 +173,7 @@ def _visual_loader(learner: Learner, files: list[Path], args: argparse.Namespace
 
 
 def _pose_windows(
-    learner: Learner, videos: list[Path], args: argparse.Namespace, tally: Tally
+    learner: TrainedModel, videos: list[Path], args: argparse.Namespace, tally: Tally
 ) -> dict[Path, dict[tuple[float, float], dict[str, Any]]]:
     """For each video, the poses of each of its windows that shows a person."""
     model = getattr(args, "pose_model", None)
@@ -198,7 +199,7 @@ def _pose_windows(
     return windows
 
 
-def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
+def describe(learner: TrainedModel, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
     """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
     read = loader(learner, files, args)
     width = 0 if learner.config.speech_bag else learner.arguments.get("feature_width")
@@ -226,7 +227,7 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
         source = Source(learner.data["kind"], "caption", list(items.values()), checked, {}, tally)
         dataset = write_dataset(source, Path(folder) / "data", skip_bad=args.skip_bad)
         for what, counted in dataset.description["report"].items():
-            say(f"{counted['count']} {what} (first: {counted['first']})")
+            log(f"{counted['count']} {what} (first: {counted['first']})")
         examples = learner.examples(learner.features(dataset), dataset.split("train"), every_event=True)
         records = [dataset.record(item) for item in examples.items]
         described = learner.describe(examples, learner.config.beam)
@@ -248,7 +249,7 @@ def describe(learner: Learner, files: list[Path], args: argparse.Namespace) -> l
 class Trained:
     """A run that captions. An input is a file, a PIL image, or one scene's features as an array or tensor."""
 
-    learner: Learner
+    learner: TrainedModel
 
     def describe(
         self,
@@ -302,7 +303,7 @@ def load(run: str | Path, device: str = "auto", model: str | None = None) -> Tra
     if model:
         entry(model)
     with cuda_precision("float32"):  # which gives the caller's own settings back
-        return Trained(Learner.load(Run(run), device))
+        return Trained(TrainedModel.load(Run(run), device))
 
 
 def formatted(captions: list[dict[str, Any]], form: str) -> str:
@@ -319,7 +320,7 @@ def formatted(captions: list[dict[str, Any]], form: str) -> str:
     )
 
 
-def _holds_speech_of(out: Path, files: list[Path], learner: Learner) -> bool:
+def _holds_speech_of(out: Path, files: list[Path], learner: TrainedModel) -> bool:
     """Whether this file is, or would be taken for, another's subtitles, which the run or its yoga dataset reads."""
     stem = out.resolve().with_suffix("")
     beside = any(file.resolve().with_suffix("") in (stem, stem.with_suffix("")) for file in files)
@@ -355,7 +356,7 @@ def main() -> None:
     if args.out and (args.out.resolve() in map(Path.resolve, files) or _holds_speech_of(args.out, files, learner)):
         raise UserError(f"{args.out} is one of the files to caption, or their subtitles. Choose another --out.")
     if learner.data["source"] == "demo":
-        say("This run was trained on demo data.")
+        log("This run was trained on demo data.")
     with cuda_precision("float32"):
         text = formatted(describe(learner, files, args), form)
     if args.out:

@@ -10,88 +10,14 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from easyfirst import report
-from easyfirst.data.batches import Examples
-from easyfirst.data.dataset import Dataset
-from easyfirst.errors import UserError, run_command, say
-from easyfirst.files import locked, read_json, write_json
+from easyfirst.errors import UserError, log, run_command
+from easyfirst.metrics import PROTOCOLS
+from easyfirst.metrics.predictions import score_files, show
 from easyfirst.report.systems import compare
-from easyfirst.runs import Run
-from easyfirst.runs.code import staleness
-from easyfirst.runs.scores import score_run, show_run
-from easyfirst.scoring import PROTOCOLS, Scorer, Scores
-from easyfirst.scoring.predictions import score_files, show
-from experiment import Learner, entry, measures
-
-
-def _predictions(learner: Learner, examples: Examples) -> Any:
-    """In COCO's results format, or for videos ActivityNet's."""
-    records = map(examples.dataset.record, examples.items)
-    pairs = list(zip(records, learner.describe(examples, learner.config.beam), strict=True))
-    if not examples.video:
-        return [{"image_id": record["id"], "caption": sentences[0]} for record, sentences in pairs]
-    results = {}
-    for record, sentences in pairs:
-        events = sorted(zip(record["timestamps"], sentences, strict=False), key=lambda event: event[0][0])
-        timed = [{"sentence": text, "timestamp": span} for span, text in events]
-        results[record["id"]] = [{"sentence": text} for text in sentences] if learner.writes_paragraphs else timed
-    return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
-
-
-def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> None:
-    """Write the best checkpoint's predictions and measures for those of the splits that lack them."""
-    todo = [split for split in splits if not run.measures(split).exists()]
-    if not todo:
-        return
-    dataset.verify()
-    learner = Learner.load(run, device)
-    features = learner.features(dataset)
-    rank = measures.ranker(learner, features) if learner.config.retrieval else None
-    for split in todo:
-        examples = learner.examples(features, dataset.split(split))
-        predictions = _predictions(learner, examples)
-        scores = Scores()
-        write_json(run.predictions(split), predictions, None)
-        if not dataset.existing(["test"]):  # then validation is what gets reported
-            write_json(run.predictions("test"), predictions, None)
-        if rank:
-            rank(split, scores)
-        if learner.config.opposites:
-            measures.opposites(learner, scores)
-        if learner.config.scene_use:
-            training = learner.examples(features, dataset.training_items(learner.config), training=True)
-            measures.scene_use(learner, training, examples, scores)
-        write_json(run.measures(split), asdict(scores), None)
-
-
-def _evaluate_run(args: argparse.Namespace) -> None:
-    run = Run(args.run)
-    if args.model:
-        entry(args.model)
-    dataset = Dataset(args.data or run.config().data)
-    if not run.trained.exists():
-        raise UserError(f"{run.folder} has not finished training. Repeat its train.py command.")
-    if read_json(run.folder / "identity.json")["data"] != dataset.fingerprint:
-        raise UserError(f"{dataset.folder} is not the dataset that {run.folder} was trained on. Give that with --data.")
-    split = args.split or ("test" if dataset.existing(["test"]) else "val")
-    if not dataset.existing([split]):
-        raise UserError(f"{dataset.folder} has no {split} split.")
-    stale = staleness({run.folder.name: run.made_by()})
-    if stale:
-        say(f"{stale} To train it again, add --fresh to its train.py command.")
-    with locked(run.lock):
-        decode(run, dataset, [split], args.device)
-    with Scorer() as scorer:
-        statistics = score_run(run, dataset, [split], scorer)
-    stored = read_json(run.metrics)
-    facts = {name: stored[name][split] for name in ("signature", "missing", "references_without_prediction")}
-    result = stored[split] | facts | {"split": split, "demo": dataset.demo}
-    print(json.dumps(result) if args.json else show_run(statistics, [split], dataset.demo))
+from easyfirst.runs.evaluation import evaluate_run
 
 
 def _compare_systems(args: argparse.Namespace) -> None:
@@ -132,9 +58,9 @@ def main() -> None:
     args = parser.parse_args()
     if args.tables:
         for folder in args.tables:
-            say(f"Wrote {report.build(folder)}")
+            log(f"Wrote {report.build(folder)}")
     elif args.run:
-        _evaluate_run(args)
+        print(evaluate_run(args.run, args.split, args.data, args.model, args.device, args.json))
     elif not args.references:
         parser.error("--predictions and --system need --references")
     elif args.system:
@@ -143,7 +69,7 @@ def main() -> None:
         result = score_files(args.predictions, args.references, args.protocol)
         extra = result["predictions_without_reference"]
         if extra:
-            say(f"{extra} predictions have no reference and were left out.")
+            log(f"{extra} predictions have no reference and were left out.")
         text = show(
             "scores", result, result["missing"], result["references_without_prediction"], result["empty_predictions"]
         )

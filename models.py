@@ -137,7 +137,7 @@ class Captioner(nn.Module):
     reads_speech = False  # whether its vocabulary must hold the spoken words too
     reads_whole_videos = False  # or only each event's own rows
     writes_paragraphs = False  # `generate` gives one for each video, which the model's `sentences` splits
-    _draws: int | None = None  # while `draw` runs, the steps that `perturbed` has seen
+    _draws: int | None = None  # while `sample` runs, the steps that `perturbed` has seen
 
     @staticmethod
     def vocabulary(words: Sequence[str]) -> list[str]:
@@ -195,7 +195,7 @@ class Captioner(nn.Module):
         self._draws += 1
         return logits - (-torch.rand_like(logits, dtype=torch.float32).log()).log()
 
-    def draw(self, scenes: Scenes, max_length: int = 20) -> list[list[int]]:
+    def sample(self, scenes: Scenes, max_length: int = 20) -> list[list[int]]:
         """Like `generate`, with each word drawn from the model's distribution."""
         self._draws = 0
         try:
@@ -207,7 +207,7 @@ class Captioner(nn.Module):
         return captions
 
 
-class Average:
+class EMA:
     """An exponential moving average of a model's weights, held in a copy of the model."""
 
     def __init__(self, model: Captioner, decay: float = 0.9999) -> None:

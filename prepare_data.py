@@ -25,11 +25,9 @@ from easyfirst.data.readers import images, manifest, poses, video_features, vide
 from easyfirst.data.readers.speech import ENCODER as SPEECH_ENCODER
 from easyfirst.data.readers.speech import WithSpeech
 from easyfirst.data.writer import Item, Source, Tally, check_destination, summary, write_dataset
-from easyfirst.devices import cuda_precision
-from easyfirst.errors import UserError, run_command, say
-from easyfirst.runs import cores
-from experiment import choose_device
-from models import ResNet
+from easyfirst.devices import choose_device, cores, cuda_precision
+from easyfirst.errors import UserError, log, run_command
+from easyfirst.flat.models import ResNet
 
 KINDS = ("coco", "flickr8k", "activitynet", "youcook2", "yoga", "humanml3d", "manifest", "demo")
 DEFAULT_ENCODER = "timm/resnet101.tv_in1k"
@@ -207,14 +205,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     out = _out(args)
     if args.kind == "demo":
         demo.prepare(out, args.seed)
-        say(f"Prepared the demo datasets {', '.join(demo.DATASETS)} and stand-in norms in {out}.")
+        log(f"Prepared the demo datasets {', '.join(demo.DATASETS)} and stand-in norms in {out}.")
     elif not args.source:
         parser.error(f"{args.kind} needs --source")
     else:
         check_destination(out.resolve(), args.overwrite)  # before any video is worked through
         with cuda_precision("float32"):
             source = replace(read(args), inputs=f"{args.features and args.features.resolve()} {args.fps}")
-            say(summary(write_dataset(source, out, args.jobs, args.skip_bad, args.overwrite)))
+            log(summary(write_dataset(source, out, args.jobs, args.skip_bad, args.overwrite)))
         shutil.rmtree(work_folder(out), ignore_errors=True)
 
 

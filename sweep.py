@@ -22,53 +22,34 @@ from pathlib import Path
 
 import torch
 
-import experiment
-import prepare_data
 import train
-from easyfirst import report, scoring
+from easyfirst import metrics as scoring
+from easyfirst import report
 from easyfirst.config import FLOOR, Config, checked, load_config, parse_overrides
-from easyfirst.data import language, sources
+from easyfirst.data import language, opening, sources
 from easyfirst.data.dataset import Dataset, is_prepared
 from easyfirst.data.download import download
-from easyfirst.devices import runs_on_gpu, threads_each
-from easyfirst.errors import UserError, how_many, run_command, say
-from easyfirst.files import read_json, write_text
+from easyfirst.devices import choose_device, cores, runs_on_gpu, threads_each
+from easyfirst.errors import UserError, how_many, log, run_command
+from easyfirst.io import read_json, write_text
+from easyfirst.metrics import java
 from easyfirst.report.formats import summary, terminal
-from easyfirst.runs import Run, cores, run_name
+from easyfirst.runs import catalogue
 from easyfirst.runs.code import staleness
+from easyfirst.runs.folder import Run
+from easyfirst.runs.names import run_name
 from easyfirst.runs.reuse import say_if_stale, start_afresh
 from easyfirst.runs.scores import score_run
-from easyfirst.scoring import java
-from easyfirst.study import grids, slurm, table_specs, verdicts
+from easyfirst.study import costs, grids, slurm, table_specs, verdicts
 from easyfirst.study.earlier import write_plan
 from easyfirst.study.forecast import QUICK_TABLES, forecast
+from easyfirst.study.idle_rows import say_what_does_nothing
 from easyfirst.study.plans import QUOTED, Plan, Request, make_plan
 from easyfirst.study.progress import Progress, labels
 from easyfirst.study.stored import read_stored, store_scores
 from easyfirst.study.workers import Job, run_jobs
-from experiment import costs
-from experiment.idle_rows import say_what_does_nothing
 
 open_data = functools.cache(Dataset)
-
-
-def prepare_raw_data(wanted: set[Path]) -> list[str]:
-    """Prepare those of the datasets that lie raw under data/raw. Returns the failures."""
-    failures = []
-    for name, origin in sources.ORIGINS.items():
-        raw = sources.raw_folder(name)
-        out = Path("data") / name
-        if out in wanted and raw.is_dir() and not is_prepared(out):
-            stored = sorted(raw.glob("*.npz"))[:1] if origin.kind in ("coco", "flickr8k") else []
-            options = [f"--source={raw}", f"--out={out}", *(f"--features={file}" for file in stored)]
-            if origin.speech:
-                options.append(f"--speech={raw / origin.speech}")
-            try:
-                prepare_data.main([origin.kind, *options])
-            except UserError as error:
-                say(f"{out} is not prepared: {error}\n{sources.how_to_get(out)}")
-                failures += [] if origin.by_hand else [name]  # a part that only the user can get may be yet to come
-    return failures
 
 
 def needed_downloads(args: argparse.Namespace, request: Request) -> list[str]:
@@ -92,7 +73,7 @@ def choose_tables(args: argparse.Namespace, request: Request, failures: list[str
     """The tables to make, with their data prepared. Without any real data, this turns the request into a demo."""
     if args.config:
         config = load_config(args.config, request.overrides, request.demo)
-        kind = experiment.open_data(config, request.demo).kind
+        kind = opening.open_data(config.data, request.demo).kind
         return [table_specs.comparison(args.config, config, kind, args.compare or [], args.axes)]
     if "data" in request.overrides and not args.tables:
         raise UserError("data= needs --tables or --config, as each table reads one kind of data.")
@@ -102,17 +83,17 @@ def choose_tables(args: argparse.Namespace, request: Request, failures: list[str
             raise UserError(f"two of the tables are named {first['name']}, and would write one file. Rename one.")
     wanted = {Path(request.base(spec).data) for spec in specs}
     if not request.demo:
-        failures += [] if args.no_train or args.list else prepare_raw_data(wanted)
+        failures += [] if args.no_train or args.list else opening.prepare_raw_data(wanted)
         begun = any(path.exists() or sources.raw_folder(path.name).exists() for path in wanted)
         if not any(map(is_prepared, wanted)) and "data" not in request.overrides and not (args.tables and begun):
-            say("No prepared data for these tables is under data/, so this runs on demo data.")
+            log("No prepared data for these tables is under data/, so this runs on demo data.")
             request.demo = True
     if not args.tables:
         for_demo = [spec for spec in specs if spec.get("quotes") or "demo_seeds" in spec]
         for_real = [spec for spec in specs if "demo_seeds" not in spec and is_prepared(Path(request.base(spec).data))]
         specs = for_demo if request.demo else for_real
     for spec in specs:
-        experiment.open_data(request.base(spec), request.demo)
+        opening.open_data(request.base(spec).data, request.demo)
     return specs
 
 
@@ -130,7 +111,7 @@ def list_jobs(plans: Sequence[Plan], reuse: bool) -> dict[str, Job]:
     for job in unchecked:
         dataset = open_data(job.config.data)
         teacher = job.config.prerequisite()
-        experiment.check(replace(job.config, device="auto"), dataset)  # under Slurm, the GPUs are elsewhere
+        catalogue.check(replace(job.config, device="auto"), dataset)  # under Slurm, the GPUs are elsewhere
         if teacher and not Run.of(job.config, dataset).trained.exists():
             job.after = run_name(teacher, dataset)
             if job.after not in teachers:
@@ -145,13 +126,13 @@ def _run(job: Job) -> Run:
 
 def say_what_is_missing(plans: Sequence[Plan]) -> None:
     if not scoring.available():
-        say(f"{scoring.MISSING}: BLEU, METEOR, ROUGE-L and CIDEr will be empty.")
+        log(f"{scoring.MISSING}: BLEU, METEOR, ROUGE-L and CIDEr will be empty.")
     if not java.available():
-        say(f"{java.MISSING}: METEOR will be empty, and so will all text scores of images and poses.")
+        log(f"{java.MISSING}: METEOR will be empty, and so will all text scores of images and poses.")
     if not language.available() and any(config.recall for plan in plans for config in plan.configs.values()):
-        say(f"{language.MISSING}: verb and noun recall will be empty.")
+        log(f"{language.MISSING}: verb and noun recall will be empty.")
     for reason in sorted({line["reason"] for plan in plans for line in plan.stored["lines"]} - {"", QUOTED}):
-        say(f"Some rows will be empty: {reason}.")
+        log(f"Some rows will be empty: {reason}.")
 
 
 def run_task(file: Path) -> int:
@@ -163,10 +144,10 @@ def run_task(file: Path) -> int:
         try:
             train.train(Config.of(checked(values | {"threads": threads}, file)), wait=False)
         except BlockingIOError:
-            say("error: another job is at work on this run or its teacher. Submit the sweep again when that has ended.")
+            log("error: another job is at work on this run or its teacher. Submit the sweep again when that has ended.")
             failed = True
         except UserError as error:
-            say(f"error: {error}")
+            log(f"error: {error}")
             failed = True
     return int(failed)
 
@@ -176,7 +157,7 @@ def worker_devices(device: str, count: int | None, run_bytes: int = 0) -> list[s
 
     `run_bytes` is the most of a GPU's memory that one run takes. If that is not known, a GPU gets two.
     """
-    chosen = experiment.choose_device(device)
+    chosen = choose_device(device)
     if chosen.type == "cpu":
         return ["cpu"] * (count or cores())
     gpus = [device] if chosen.index is not None else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
@@ -225,7 +206,7 @@ def estimate(todo: Sequence[Job], workers: int, plans: Sequence[Plan] = ()) -> N
     for job in todo:
         steps = costs.steps_of(job.config, costs.Sizes.of(job.config, open_data(job.config.data)))
         print(f"{job.name}  {steps} steps  {job.seconds / 60:.1f} min  {names.get(job.name, '')}".rstrip())
-    on_cpu = all(experiment.choose_device(job.config.device).type == "cpu" for job in todo)
+    on_cpu = all(choose_device(job.config.device).type == "cpu" for job in todo)
     print(forecast(plans, todo, workers, on_cpu) if todo else "0 runs to do.")
 
 
@@ -366,7 +347,7 @@ def main() -> int:
         wanted = args.download or needed_downloads(args, Request(overrides))
         failures += download(wanted) if wanted else []
         for failure in failures:
-            say(f"error: {failure}")
+            log(f"error: {failure}")
     request = Request(overrides, args.demo, args.seeds)
     specs = choose_tables(args, request, failures)
     for spec in specs:
@@ -387,7 +368,7 @@ def main() -> int:
     todo = [job for job in jobs.values() if not _run(job).decoded(job.config.splits)]
     if args.no_train:
         todo = [job for job in todo if job.config.model == FLOOR]  # which trains nothing
-    say(f"{how_many(len(plans), 'table')}, {how_many(len(jobs), 'run')}, {len(todo)} to do.")
+    log(f"{how_many(len(plans), 'table')}, {how_many(len(jobs), 'run')}, {len(todo)} to do.")
     if args.slurm and not (args.no_train or args.list):
         again = [argument for argument in sys.argv[1:] if argument != "--fresh"]
         runs = Path(overrides.get("runs", "runs"))
@@ -404,7 +385,7 @@ def main() -> int:
         estimate(todo, len(devices), plans)
         return 0
     if todo and not args.no_train:
-        say(f"{forecast(plans, todo, len(devices), on_cpu)}\nThe log is {log_of(plans)}")
+        log(f"{forecast(plans, todo, len(devices), on_cpu)}\nThe log is {log_of(plans)}")
 
     problems = complete(plans, jobs, todo, devices)
     write_tables(plans, problems)
@@ -415,7 +396,7 @@ def main() -> int:
         print("docs/data.md says how to get the papers' datasets, and docs/tables.md what each table costs.")
     if problems:
         failed = how_many(len(problems), "run")
-        say(f"error: {failed} failed or did not finish, as the tables note. Run the sweep again to retry.")
+        log(f"error: {failed} failed or did not finish, as the tables note. Run the sweep again to retry.")
     return 1 if problems or failures else 0
 
 

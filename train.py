@@ -20,26 +20,31 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-import evaluate
-import experiment
-from baselines.nearest import Nearest
-from curricula import add_noise, set_dropout
 from easyfirst import cpu
 from easyfirst.config import FLOOR, Config, describe_keys, load_config, own_keys, parse_overrides
+from easyfirst.data import opening
 from easyfirst.data.batches import Batch, prefetched
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.text import tokenise
-from easyfirst.devices import cuda_precision, set_determinism, set_precision
-from easyfirst.errors import Stopped, UserError, held_signals, run_command, say
-from easyfirst.files import locked, read_json, write_json
-from easyfirst.runs import Run, hardware, identity, load_checkpoint, provenance, reuse, save_checkpoint
+from easyfirst.devices import cuda_precision, hardware, set_determinism, set_precision
+from easyfirst.errors import Stopped, UserError, held_signals, log, run_command
+from easyfirst.flat.baselines.nearest import Nearest
+from easyfirst.flat.curricula import add_noise, set_dropout
+from easyfirst.flat.models import EMA
+from easyfirst.io import locked, read_json, write_json
+from easyfirst.metrics import Scorer
+from easyfirst.metrics.validation import Validator
+from easyfirst.runs import catalogue, decoding, idle, reuse, second_stages
 from easyfirst.runs.boards import Board
+from easyfirst.runs.checkpoints import load_checkpoint, save_checkpoint
+from easyfirst.runs.curriculum import build_curriculum, noise_unit
 from easyfirst.runs.extension import carry_over, extended
+from easyfirst.runs.folder import Run
+from easyfirst.runs.names import identity
+from easyfirst.runs.samples import samples
 from easyfirst.runs.scores import score_run, show_run
-from easyfirst.scoring import Scorer
-from easyfirst.scoring.validation import Validator
-from experiment import Learner
-from models import Average
+from easyfirst.runs.trained_model import TrainedModel
+from easyfirst.runs.versions import provenance
 
 LOG_STEPS = 50  # the losses stay on the device this long between readings
 
@@ -95,21 +100,21 @@ class Trainer:
         self.progress = Progress()
         self.board: Board | None = None
         cpu.keep_freed_memory()
-        self.learner = Learner.create(config, dataset)
+        self.learner = TrainedModel.create(config, dataset)
         self.model = self.learner.model
         self.device = self.learner.device
         self.backend = None if self.device.type == "cpu" else getattr(torch, self.device.type, None)  # torch.cuda
         features = self.learner.features(dataset)
         self.examples = self.learner.examples(features, dataset.training_items(config), training=True)
         self.val = self.learner.examples(features, dataset.validation_items())
-        self.second_stage = experiment.build_second_stage(self.learner, self.examples)
+        self.second_stage = second_stages.build_second_stage(self.learner, self.examples)
         if self.second_stage and config.dropout_ramp:
             set_dropout(self.model, config.dropout_max)
         config = self.config
-        self.curriculum = experiment.build_curriculum(replace(self.learner, config=config), self.examples)
-        self.noise_unit = experiment.noise_unit(config, self.examples)
+        self.curriculum = build_curriculum(replace(self.learner, config=config), self.examples)
+        self.noise_unit = noise_unit(config, self.examples)
         self.optimiser = make_optimiser(self.model, config)
-        self.average = Average(self.model, config.ema) if config.ema else None
+        self.average = EMA(self.model, config.ema) if config.ema else None
         self.kept = replace(self.learner, model=self.average.model) if self.average else self.learner
         self.steps = config.epochs * self.curriculum.steps_per_epoch
         self.epoch = -1
@@ -311,10 +316,10 @@ class Trainer:
         progress = self.progress
         dataset = self.examples.dataset
         if cpu.notice(config, self.device):
-            say(cpu.notice(config, self.device))
+            log(cpu.notice(config, self.device))
         if not quiet:
             setup = progress.log[0] | {"step": progress.step}
-            say(", ".join(f"{name} {round(value, 3)}" for name, value in setup.items()))
+            log(", ".join(f"{name} {round(value, 3)}" for name, value in setup.items()))
         validator = Validator([[tokenise(text) for text in dataset.references(item)] for item in self.val.items])
         every = config.validate_steps or self.curriculum.steps_per_epoch
 
@@ -352,10 +357,10 @@ def memorise(config: Config, dataset: Dataset) -> None:
     """What the floor does in place of training. It leaves the same files, as a run of no steps."""
     started = time.monotonic()
     run = Run.of(config, dataset)
-    learner = Learner.create(config, dataset)
+    learner = TrainedModel.create(config, dataset)
     assert isinstance(learner.model, Nearest)
     examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
-    learner.model.memorise(
+    learner.model.fit(
         map(examples.scenes, examples.blocks(examples.distinct_scenes)),
         torch.from_numpy(examples.tokens),
         torch.from_numpy(examples.lengths),
@@ -376,7 +381,7 @@ def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run |
     """
     config = config.floor() if config.model == FLOOR else config
     dataset = Dataset(config.data)
-    experiment.check(config, dataset)
+    catalogue.check(config, dataset)
     run = Run.of(config, dataset)
     if config.threads:
         torch.set_num_threads(config.threads)
@@ -396,14 +401,14 @@ def train(config: Config, wait: bool = True, quiet: bool = False, shorter: Run |
             if before and not run.last.exists():
                 carry_over(shorter or train(before, wait, quiet), run)
             if not quiet:
-                say(f"Training {run.folder}{' on demo data' if dataset.demo else ''}")
+                log(f"Training {run.folder}{' on demo data' if dataset.demo else ''}")
             Trainer(config, dataset).fit(quiet)
         if config.tensorboard and not run.board.exists():
             Board(run, read_json(run.trained)["log"]).close()
         if not run.samples.exists():
-            learner = replace(Learner.load(run, config.device), config=config)
-            write_json(run.samples, experiment.samples(learner, dataset), None)
-        evaluate.decode(run, dataset, dataset.existing(config.splits), config.device)
+            learner = replace(TrainedModel.load(run, config.device), config=config)
+            write_json(run.samples, samples(learner, dataset), None)
+        decoding.decode(run, dataset, dataset.existing(config.splits), config.device)
     return run
 
 
@@ -421,26 +426,26 @@ def main() -> None:
     if args.extend and args.fresh:
         parser.error("--fresh would train the shorter run again, so it does not go with --extend")
     config = extended(args.extend, overrides) if args.extend else load_config(args.config, overrides, args.demo)
-    dataset = experiment.open_data(config, args.demo)
-    experiment.check(config.floor() if config.model == FLOOR else config, dataset)
+    dataset = opening.open_data(config.data, args.demo)
+    catalogue.check(config.floor() if config.model == FLOOR else config, dataset)
     if args.extend and read_json(args.extend.folder / "identity.json") != identity(config.shorter() or config, dataset):
         raise UserError(f"{args.extend.folder} was trained on other data or files than are at those paths now.")
     given = [*(own_keys(args.config) if args.config else ()), *overrides]
-    for notice in experiment.idle_notices([(config, dataset)], given):
-        say(notice)
+    for notice in idle.idle_notices([(config, dataset)], given):
+        log(notice)
     if config.extends and config.lr_schedule in ("linear", "cosine"):
-        say(f"The learning rate had fallen to 0. It goes back up to that of a {config.epochs}-epoch run at this step.")
+        log(f"The learning rate had fallen to 0. It goes back up to that of a {config.epochs}-epoch run at this step.")
     if args.fresh:
         reuse.start_afresh([(config, dataset)])
     reuse.say_if_stale([(config, dataset)])
     if config.model == FLOOR:
-        say("model=nearest trains nothing, so the seed and the keys of models, training and curricula have no effect.")
+        log("model=nearest trains nothing, so the seed and the keys of models, training and curricula have no effect.")
     elif not dataset.existing(["val"]):
-        say(f"{config.data} has no validation split, so the checkpoint is chosen on the training items.")
+        log(f"{config.data} has no validation split, so the checkpoint is chosen on the training items.")
     try:
         run = train(config, wait=False, shorter=args.extend)
     except BlockingIOError:
-        say("Another process is at work on this run or its teacher. Waiting for it.")
+        log("Another process is at work on this run or its teacher. Waiting for it.")
         run = train(config, shorter=args.extend)
     splits = dataset.existing(config.splits)
     if splits:

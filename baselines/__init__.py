@@ -4,20 +4,20 @@ They are built from models.py's blocks and follow its conventions, so they share
 training loop and curricula.
 """
 
-from baselines.adv_inf import AdvInf
-from baselines.event_by_event import Event, EventByEvent
-from baselines.every_step import EveryStepLSTM
-from baselines.gvd import GVD
-from baselines.language_model import PrefixLanguageModel
-from baselines.mart import MART, MARTLayer
-from baselines.memory_transformer import MemoryTransformer
-from baselines.nearest import Nearest
-from baselines.parts import Cache
-from baselines.pdvc import PDVC
-from baselines.simple import SimpleCaptioner
-from baselines.speech import SpeechVLTinT
-from baselines.transformer_xl import TransformerXL, TransformerXLRG, XLLayer
-from baselines.vanilla import Residual, VanillaLayer, VanillaTransformer
+from easyfirst.flat.baselines.adv_inf import AdvInf
+from easyfirst.flat.baselines.event_by_event import Event, EventByEvent
+from easyfirst.flat.baselines.every_step import EveryStepLSTM
+from easyfirst.flat.baselines.gvd import GVD
+from easyfirst.flat.baselines.language_model import PrefixLanguageModel
+from easyfirst.flat.baselines.mart import MART, MARTLayer
+from easyfirst.flat.baselines.memory_transformer import MemoryTransformer
+from easyfirst.flat.baselines.nearest import Nearest
+from easyfirst.flat.baselines.parts import Cache
+from easyfirst.flat.baselines.pdvc import PDVC
+from easyfirst.flat.baselines.simple import SimpleCaptioner
+from easyfirst.flat.baselines.speech import SpeechVLTinT
+from easyfirst.flat.baselines.transformer_xl import TransformerXL, TransformerXLRG, XLLayer
+from easyfirst.flat.baselines.vanilla import Residual, VanillaLayer, VanillaTransformer
 
 __all__ = [
     "GVD",

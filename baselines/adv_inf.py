@@ -18,8 +18,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import rows_or_zeros, split_streams
-from models import Captioner, Dropout, Scenes, no_half_precision, number, send, take, within
+from easyfirst.flat.baselines.parts import rows_or_zeros, split_streams
+from easyfirst.flat.models import Captioner, Dropout, Scenes, no_half_precision, number, send, take, within
 
 ROWS = 10
 TEMPERATURE = 0.2  # of the draws among which the discriminators choose
@@ -203,7 +203,6 @@ class AdvInf(Captioner):
         word_width: int = 512,
         dropout: float = 0.5,
         max_words: int = 30,
-        max_length: int = 30,
         context_epochs: int = 10,
         second_stage: str = "none",
         reads_padding: bool = False,
@@ -211,7 +210,7 @@ class AdvInf(Captioner):
         super().__init__()
         streams = [feature_width - motion_width, motion_width] if motion_width else [feature_width]
         self.motion_width = motion_width
-        self.slots = max(max_words, max_length)
+        self.slots = max_words
         self.context_epochs = context_epochs
         self.reads_padding = reads_padding
         self.generator = Generator(vocab_size, streams, width, word_width, dropout)
@@ -318,7 +317,7 @@ class AdvInf(Captioner):
                 captions[sentence] = [word for word in kept if word]
         return captions
 
-    def judges_loss(
+    def discriminator_loss(
         self, scenes: Scenes, true: Sequence[Sentence], generated: Sequence[Sentence], items: Sequence[int]
     ) -> Tensor:
         """The sum of the three discriminators' binary cross-entropies, each a mean over the batch's events.

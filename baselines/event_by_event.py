@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import Cache, masked_mean, padded
-from models import (
+from easyfirst.flat.baselines.parts import Cache, masked_mean, padded
+from easyfirst.flat.models import (
     BOS,
     EOS,
     PAD,
@@ -59,7 +59,6 @@ class EventByEvent(ParagraphCaptioner):
         word_width: int = 300,
         video_slots: int = 100,
         max_words: int = 20,
-        max_length: int = 21,
         dropout: float = 0.1,
         mish: bool = False,
         label_smoothing: float = 0.1,
@@ -69,7 +68,7 @@ class EventByEvent(ParagraphCaptioner):
         super().__init__(label_smoothing, unlikelihood)
         self.corrected = corrected  # false is the Transformer-XL of older checkpoints: see docs/formats.md
         self.video_slots = video_slots
-        self.text_slots = max(max_words + 2, max_length + 1)
+        self.text_slots = max_words + 2
         self.word_table = nn.Embedding(vocab_size, word_width)
         self.word_proj = Proj(word_width, width, dropout, mish)
         self.video_proj = Proj(feature_width, width, dropout, mish)

@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models import RecurrentCaptioner, Scenes, TimeSteps, in_loop, send, send_all, take
+from easyfirst.flat.models import RecurrentCaptioner, Scenes, TimeSteps, in_loop, send, send_all, take
 
 
 def lstm_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,8 +19,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import WholeVideos, rows_or_zeros, split_streams
-from models import Captioner, Dropout, Scenes, beam_search, marked, no_half_precision, send, take, within
+from easyfirst.flat.baselines.parts import WholeVideos, rows_or_zeros, split_streams
+from easyfirst.flat.models import Captioner, Dropout, Scenes, beam_search, marked, no_half_precision, send, take, within
 
 
 class Seen(NamedTuple):

@@ -20,8 +20,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from easyfirst.errors import UserError, need
-from models import Captioner, Scenes, beam_search, send, spread, take, within
+from easyfirst.errors import UserError, require
+from easyfirst.flat.models import Captioner, Scenes, beam_search, send, spread, take, within
 
 END = 0  # the end token is word 0 and piece 0
 GROUP = 32  # sentences of like length are padded together, this many at a time
@@ -29,7 +29,7 @@ GROUP = 32  # sentences of like length are padded together, this many at a time
 
 def _pretrained(name: str) -> tuple[Any, Any]:
     """The tokeniser and the model. Weights come from safetensors only, and no code of the hub's is run."""
-    transformers = need("transformers", "language")
+    transformers = require("transformers", "language")
     transformers.logging.disable_progress_bar()
     try:
         tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -190,7 +190,7 @@ class PrefixLanguageModel(Captioner):
         """Beam search over pieces. A hypothesis's state is its node in the speller; the cache follows its parent."""
         # transformers renamed this argument in the course of version 5.
         keyword = "cache" if "cache" in inspect.signature(self.body.forward).parameters else "past_key_values"
-        cache = need("transformers", "language").DynamicCache(config=self.body.config)
+        cache = require("transformers", "language").DynamicCache(config=self.body.config)
 
         def step(pieces: Tensor, nodes: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
             inputs = prefix

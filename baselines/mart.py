@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.event_by_event import Event, EventByEvent
-from baselines.parts import Cache, masked_mean, self_attend
-from models import (
+from easyfirst.flat.baselines.event_by_event import Event, EventByEvent
+from easyfirst.flat.baselines.parts import Cache, masked_mean, self_attend
+from easyfirst.flat.models import (
     Add,
     Attention,
     Dropout,

@@ -22,8 +22,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import AttentionWithOutput, Cache, SampleNorm, WholeVideos, self_attend
-from models import Captioner, Dropout, Scenes, full_precision, marked, number, send, spread, take, within
+from easyfirst.flat.baselines.parts import AttentionWithOutput, Cache, SampleNorm, WholeVideos, self_attend
+from easyfirst.flat.models import Captioner, Dropout, Scenes, full_precision, marked, number, send, spread, take, within
 
 UNK, PAD, BOS, EOS, STOP, FULL_STOP = range(6)  # STOP parts two sentences of which the first has no full stop
 FIRST_SHOWN = 50  # rows

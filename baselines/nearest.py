@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models import Captioner, Scenes, spread, within
+from easyfirst.flat.models import Captioner, Scenes, spread, within
 
 SILENCE = 0  # the end token's id, which is never spoken, stands for an event without speech
 
@@ -58,7 +58,7 @@ def _gram_table(tokens: Tensor, words: Tensor, scene: Tensor) -> tuple[Tensor, T
 
 
 class Nearest(Captioner):
-    """Call `memorise` with the training set, then `generate`. It runs on the CPU."""
+    """Call `fit` with the training set, then `generate`. It runs on the CPU."""
 
     learns = False
     reads_speech = True
@@ -88,7 +88,7 @@ class Nearest(Captioner):
             return torch.stack([torch.cat([clip.mean(0), clip.std(0, correction=0)]) for clip in clips])
         return torch.stack([clip.mean(0) for clip in clips])
 
-    def memorise(self, scenes: Iterable[Scenes], tokens: Tensor, lengths: Tensor, captions_per_scene: Tensor) -> None:
+    def fit(self, scenes: Iterable[Scenes], tokens: Tensor, lengths: Tensor, captions_per_scene: Tensor) -> None:
         """`scenes` gives the training scenes in blocks. Their captions follow in the same order."""
         parts = defaultdict(list)
         for block in scenes:

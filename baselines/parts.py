@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models import (
+from easyfirst.flat.models import (
     Attention,
     Scenes,
     activation,

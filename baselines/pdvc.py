@@ -14,8 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import AttentionWithOutput, WholeVideos
-from models import (
+from easyfirst.flat.baselines.parts import AttentionWithOutput, WholeVideos
+from easyfirst.flat.models import (
     Captioner,
     Dropout,
     Scenes,

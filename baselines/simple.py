@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from easyfirst.errors import UserError
-from models import Captioner, Scenes, beam_search, marked, send
+from easyfirst.flat.models import Captioner, Scenes, beam_search, marked, send
 
 
 class SimpleCaptioner(Captioner):

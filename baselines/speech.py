@@ -23,7 +23,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models import (
+from easyfirst.flat.models import (
     CLS,
     PAD,
     UNK,

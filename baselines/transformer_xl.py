@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.event_by_event import Event, EventByEvent
-from baselines.parts import Cache, feed_forward_network
-from models import (
+from easyfirst.flat.baselines.event_by_event import Event, EventByEvent
+from easyfirst.flat.baselines.parts import Cache, feed_forward_network
+from easyfirst.flat.models import (
     Dropout,
     send,
     send_all,

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.parts import Cache, SampleNorm, feed_forward_network, padded, self_attend
-from models import (
+from easyfirst.flat.baselines.parts import Cache, SampleNorm, feed_forward_network, padded, self_attend
+from easyfirst.flat.models import (
     BOS,
     EOS,
     Attention,

@@ -21,9 +21,8 @@ import workloads
 from easyfirst.config import FLOOR, Config
 from easyfirst.data.dataset import Dataset
 from easyfirst.devices import hardware
-from easyfirst.study import table_specs
+from easyfirst.study import costs, table_specs
 from easyfirst.study.plans import Request
-from experiment import costs
 from train import Trainer
 
 SEEDS = 3

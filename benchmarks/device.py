@@ -23,9 +23,8 @@ import torch
 import workloads
 from workloads import seconds
 
-from curricula import set_dropout
-from easyfirst.runs import hardware
-from experiment import choose_device
+from easyfirst.devices import choose_device, hardware
+from easyfirst.flat.curricula import set_dropout
 from train import Trainer, set_precision
 
 CONFIGS = ["coco_vanilla", "yoga_vanilla", "yoga_text"] + [

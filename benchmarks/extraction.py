@@ -31,8 +31,8 @@ from easyfirst.data.media.encoders import BATCH, UNDECIDED, image_encoder
 from easyfirst.data.media.people import PersonDetector
 from easyfirst.data.media.pose_estimation import RATE, PoseEstimator
 from easyfirst.data.media.scene_words import TEXT_BATCH, SceneWords
-from experiment import choose_device
-from models import ResNet
+from easyfirst.devices import choose_device
+from easyfirst.flat.models import ResNet
 
 ENCODERS = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small", "google/siglip-base-patch16-224")
 MEMORY_TARGET = 1.25  # the long video's peak over that of one a twelfth as long

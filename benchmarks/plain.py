@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from models import BOS, CLS, EOS, PAD, SEP, UNK, VID, LSTMCaptioner, Scenes
+from easyfirst.flat.models import BOS, CLS, EOS, PAD, SEP, UNK, VID, LSTMCaptioner, Scenes
 
 State = tuple[Tensor, Tensor]
 

@@ -24,9 +24,9 @@ import numpy as np
 from workloads import RNG, sentence
 
 import prepare_data
-from concreteness import concreteness
 from easyfirst.config import load_config
 from easyfirst.data.dataset import Dataset
+from easyfirst.flat.concreteness import concreteness
 from train import Trainer
 
 

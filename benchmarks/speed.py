@@ -25,13 +25,11 @@ import workloads
 from torch.utils.flop_counter import FlopCounterMode
 from workloads import seconds
 
-from concreteness import annoy_neighbours, exact_neighbours
 from easyfirst import cpu
 from easyfirst.config import Config
-from easyfirst.errors import say
-from easyfirst.runs import hardware
-from experiment import choose_device
-from models import within
+from easyfirst.devices import choose_device, hardware
+from easyfirst.flat.concreteness import annoy_neighbours, exact_neighbours
+from easyfirst.flat.models import within
 
 TARGETS = {"image_train": 3, "image_beam": 8, "video_train": 3, "video_greedy": 50, "retrieval": 2, "concreteness": 2.5}
 
@@ -150,7 +148,7 @@ def main() -> None:
     args = parser.parse_args()
     device = choose_device(args.device)
     ratios = {}
-    show = say if args.json else functools.partial(print, flush=True)
+    show = log if args.json else functools.partial(print, flush=True)
     x = torch.randn(2048, 2048, device=device)
     text = "real" if workloads.SHARED else "generated"
     with cpu.fast_products(Config(), device):

@@ -23,9 +23,9 @@ import numpy as np
 import torch
 import workloads
 
-import models
 from easyfirst import cpu
 from easyfirst.devices import hardware
+from easyfirst.flat import models
 
 Work = Callable[[], object]
 Case = tuple[str, Work, Any]  # a speed-up's name, the work, and a patch that turns it off

@@ -15,12 +15,12 @@ import numpy as np
 from pycocoevalcap.cider.cider import Cider
 
 from easyfirst.data.dataset import Dataset
-from easyfirst.runs import Run
-from easyfirst.scoring import tokenised
-from experiment import Learner
+from easyfirst.metrics import tokenised
+from easyfirst.runs.folder import Run
+from easyfirst.runs.trained_model import TrainedModel
 
 
-def cider(learner: Learner, dataset: Dataset, shift: int) -> float:
+def cider(learner: TrainedModel, dataset: Dataset, shift: int) -> float:
     """`mart` CIDEr when each test video has the environment of the one `shift` places on, stretched to its length."""
     items = dataset.split("test")
     swapped = Dataset(dataset.folder)
@@ -41,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", nargs="+", type=Run)
     for run in parser.parse_args().runs:
-        learner = Learner.load(run, "auto")
+        learner = TrainedModel.load(run, "auto")
         dataset = Dataset(run.config().data)
         own, *swapped = (cider(learner, dataset, shift) for shift in (0, *range(-5, 0), *range(1, 6)))
         print(f"{run.folder}: {own:.1f}; swapped ten ways: mean {np.mean(swapped):.1f}, highest {max(swapped):.1f}")

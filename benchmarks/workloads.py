@@ -21,7 +21,7 @@ from easyfirst.data.readers import images, videos
 from easyfirst.data.readers.video_features import row_spans
 from easyfirst.data.text import tokenise
 from easyfirst.data.writer import Item, Loader, Source, Tally, write_dataset
-from easyfirst.files import Array
+from easyfirst.io import Array
 from train import Trainer
 
 SHARED = Path(os.environ["EASYFIRST_SHARED"]) / "data" if os.environ.get("EASYFIRST_SHARED") else None

@@ -11,7 +11,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-import curricula
+from easyfirst.flat import curricula
 
 WORDS = ["a", "dog", "is", "running", "on", "the", "beach"]
 DIFFICULTY = np.array([[1.6, 0.1, 2.4, 0.7, 1.2, 2.0, 0.3]])  # made up

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from easyfirst.errors import UserError, unknown
-from easyfirst.files import read_yaml
+from easyfirst.io import read_yaml
 from easyfirst.model_args import PREFIX, argument_keys
 
-_PACKAGE = Path(__file__).resolve().parent
-SCRIPTS = _PACKAGE / "flat" if (_PACKAGE / "flat").is_dir() else _PACKAGE.parent  # in a wheel, or in a checkout
+SCRIPTS = (Path(__file__).parent / "flat" / "train.py").resolve().parent  # the checkout, or the wheel's flat/
 CONFIGS = SCRIPTS / "configs"
 FLOOR = "nearest"  # the model that trains nothing
 CORRECTED = ("vanilla", "xl", "xlrg")  # the models whose first form differed from their released programs

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from easyfirst.errors import UserError, say, unknown
+from easyfirst.errors import UserError, log, unknown
 
 
 def hardware(device: torch.device) -> str:
@@ -41,7 +41,7 @@ def _gpu_present() -> bool:
 def _announce_unusable_gpu() -> None:
     if _gpu_present():
         build = f"is built for CUDA {torch.version.cuda}, which the driver may be too old for"
-        say(
+        log(
             f"This machine has an NVIDIA GPU, but torch {torch.__version__} cannot use it: it "
             f"{build if torch.version.cuda else 'is built without CUDA'}. Running on the CPU, which is far slower. "
             "Install a build that fits from pytorch.org, or choose the CPU yourself with device=cpu."

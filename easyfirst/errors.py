@@ -34,7 +34,7 @@ def unknown(what: str, given: object, choices: Iterable[object]) -> UserError:
     return UserError(f"unknown {what} {given!r}.{hint}" + (f" Choices: {', '.join(names)}." if len(names) < 40 else ""))
 
 
-def need(module: str, extra: str) -> Any:
+def require(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
@@ -47,7 +47,7 @@ def how_many(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def say(message: str) -> None:
+def log(message: str) -> None:
     """Progress and notices go to standard error, which leaves standard output for results."""
     from tqdm import tqdm
 
@@ -90,7 +90,7 @@ def run_command(main: Callable[[], int | None]) -> NoReturn:
             raise
         sys.exit("error: there is not enough memory. Lower width, batch_size, beam or --jobs.")
     except Stopped as stop:
-        say("Stopped. The same command goes on from here.")
+        log("Stopped. The same command goes on from here.")
         sys.exit(128 + stop.number)
     finally:
         gc.freeze()  # or Python spends half a second collecting torch's objects on its way out

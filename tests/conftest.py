@@ -1,8 +1,5 @@
 import itertools
-import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,33 +7,11 @@ import torch
 
 import prepare_data
 from easyfirst.config import load_config
-from easyfirst.data import demo, language
+from easyfirst.data import demo
 from easyfirst.data.dataset import Dataset
-from easyfirst.data.media.weights import weights_file
-from easyfirst.errors import UserError
-from easyfirst.scoring import Scorer, java
+from easyfirst.metrics import Scorer
 
-ROOT = Path(__file__).resolve().parent.parent
 torch.set_num_threads(1)
-
-needs_java = pytest.mark.skipif(not java.available(), reason=java.MISSING)
-needs_spacy = pytest.mark.skipif(not language.available(), reason=language.MISSING)
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
-]
-
-
-def command(script, *arguments):
-    return [sys.executable, str(ROOT / script), *map(str, arguments)]
-
-
-def run(script, *arguments, status=0, **options):
-    """Run one of the product's commands. None may ever show a traceback."""
-    done = subprocess.run(command(script, *arguments), capture_output=True, text=True, timeout=600, **options)
-    assert "Traceback" not in done.stderr, done.stderr
-    assert done.returncode == status, done.stderr
-    return done
 
 
 @pytest.fixture(autouse=True)
@@ -110,28 +85,6 @@ def prepare(tmp_path):
     return call
 
 
-def counted(dataset):
-    """What preparing repaired or left out."""
-    return {what: entry["count"] for what, entry in dataset.description["report"].items()}
-
-
-def records(dataset):
-    return {record["id"]: record for record in map(dataset.record, range(len(dataset.arrays["split"])))}
-
-
-def dump(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content))
-    return path
-
-
-def stored_run(cider, **split):
-    """The least that a results folder keeps of a run."""
-    scores = {"values": {"cider": cider}, "items": {}, "missing": {}, "ids": "", "signature": ""}
-    scores |= {"references_without_prediction": 0} | split
-    return {"format": 1, "settings": {}, "concreteness": None, "splits": {"test": scores}}
-
-
 @pytest.fixture(scope="session")
 def language_models(tmp_path_factory):
     """Folders of two tiny causal models with random weights, whose pieces are single bytes."""
@@ -171,9 +124,12 @@ def resnet(tmp_path):
     return tmp_path / "resnet"
 
 
-def hub_model(name):
-    """Fetch a model's weights, or skip the test."""
-    try:
-        weights_file(name)
-    except UserError as error:
-        pytest.skip(str(error))
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests marked slow or media")
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if item.get_closest_marker("slow") or item.get_closest_marker("media")]
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]

@@ -25,8 +25,8 @@ import train
 from easyfirst.config import load_config
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import Stopped
-from easyfirst.runs import load_checkpoint
-from experiment import entry
+from easyfirst.runs.catalogue import entry
+from easyfirst.runs.checkpoints import load_checkpoint
 
 aten = torch.ops.aten
 STREAM = torch.Generator()
@@ -177,7 +177,7 @@ def fused_gru_cell(from_input, from_state, state, input_bias, state_bias):
 
 
 def on(device):
-    return patch("experiment.learner.choose_device", lambda name: torch.device(device))
+    return patch("easyfirst.runs.trained_model.choose_device", lambda name: torch.device(device))
 
 
 def trained(config, device, folder):

@@ -17,7 +17,7 @@ from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset, offsets, ranges
 from easyfirst.data.text import Vocabulary
 from easyfirst.devices import gpu_memory
-from easyfirst.files import Array
+from easyfirst.io import Array
 
 T = TypeVar("T")
 Scaling = tuple[Tensor, float] | None  # the mean to subtract and the deviation to divide by

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from easyfirst.errors import UserError
-from easyfirst.files import Array
+from easyfirst.io import Array
 
 HEADER = 128  # bytes left at the start of each .npy for its header, which needs the final shape
 PROGRESS = "progress.json"  # where the owner of the folder notes the layout

@@ -15,7 +15,7 @@ import numpy as np
 
 from easyfirst.config import Config
 from easyfirst.errors import UserError
-from easyfirst.files import Array, digest, file_digest, read_json
+from easyfirst.io import Array, digest, file_digest, read_json
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")

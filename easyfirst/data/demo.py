@@ -17,7 +17,7 @@ import numpy as np
 from easyfirst.data.dataset import is_prepared
 from easyfirst.data.readers import images, manifest, poses, videos
 from easyfirst.data.writer import Source, Tally, write_dataset
-from easyfirst.files import Array, locked, write_text
+from easyfirst.io import Array, locked, write_text
 
 FOLDER = Path("data/demo")
 COLOURS = ["red", "blue", "green", "black", "white", "brown"]

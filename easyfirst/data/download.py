@@ -14,8 +14,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from easyfirst.data.sources import ORIGINS, Origin, raw_folder
-from easyfirst.errors import UserError, say, unknown
-from easyfirst.files import file_digest
+from easyfirst.errors import UserError, log, unknown
+from easyfirst.io import file_digest
 
 
 def _looks_whole(file: Path, suffix: str) -> bool:
@@ -85,16 +85,16 @@ def download(names: Sequence[str], origins: Mapping[str, Origin] = ORIGINS) -> l
     failures = []
     for name, origin in chosen.items():
         if origin.files:
-            say(f"{name}: {origin.size} to download into {raw_folder(name)}")
+            log(f"{name}: {origin.size} to download into {raw_folder(name)}")
         if origin.by_hand:
-            say(f"{name}: get by hand, and put in {raw_folder(name)}: {origin.by_hand}")
+            log(f"{name}: get by hand, and put in {raw_folder(name)}: {origin.by_hand}")
     for name, origin in chosen.items():
         try:
             for url, checksum in origin.files:
                 path = raw_folder(name) / url.rpartition("/")[2]
                 unpacked = path.with_name(f".{path.name}.unpacked")
                 if path.exists() and not unpacked.exists() and not _looks_whole(path, path.suffix):
-                    say(f"{path} is a web page or a cut file. It is now {path.name}.damaged, and is fetched again.")
+                    log(f"{path} is a web page or a cut file. It is now {path.name}.damaged, and is fetched again.")
                     path.replace(path.with_name(f"{path.name}.damaged"))
                 if not path.exists() and not unpacked.exists():
                     fetch(url, path, checksum)

@@ -22,8 +22,8 @@ from easyfirst.data import inputs
 from easyfirst.data.columns import PROGRESS, Columns
 from easyfirst.data.dataset import FORMAT, SPLITS, Counted, Dataset, content_files, is_prepared
 from easyfirst.data.text import tokenise
-from easyfirst.errors import UserError, say
-from easyfirst.files import Array, digest, file_digest, locked, read_json, write_json
+from easyfirst.errors import UserError, log
+from easyfirst.io import Array, digest, file_digest, locked, read_json, write_json
 
 MAX_CAPTION = 10_000  # characters
 WORDS_PER_ROW = 35  # scene words, as in VLTinT
@@ -215,21 +215,21 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
     recipe = digest(source.kind, source.encoder, source.inputs, [digest(repr(item)) for item in items])
     state = read_json(folder / PROGRESS) if (folder / PROGRESS).exists() else {}
     if state.get("recipe") == recipe and _unchanged(folder, source, items, state):
-        say(f"Resuming after {state['done']} of {len(items)} items.")
+        log(f"Resuming after {state['done']} of {len(items)} items.")
     else:
         if state.get("done"):
-            say("Starting again, as the input has changed since the last attempt.")
+            log("Starting again, as the input has changed since the last attempt.")
         for file in [*folder.glob("*.np[yz]"), *folder.glob("*.json*")]:
             file.unlink()
         state = {"recipe": recipe, "done": 0, "layout": {}, "words": {}, "tally": {}, "absent": {}, "probe": None}
     columns = Columns(folder, state["layout"])
     tally = Tally(state["tally"])
     clips = _are_clips(source, items)
-    log = (folder / inputs.NAME).open("a")
+    journal = (folder / inputs.NAME).open("a")
     saved = time.monotonic()
 
     def save() -> None:
-        log.flush()
+        journal.flush()
         columns.sync()
         write_json(folder / PROGRESS, state, None)
 
@@ -263,7 +263,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
                 references = item.captions if clips else item.references or [" ".join(item.captions)]
                 state["absent"].setdefault(item.split, {})[str(item.id)] = references
             others = loaded.get("files", []) if isinstance(loaded, dict) else []
-            log.write(inputs.entry_line(bool(arrays), [item.file, item.subtitles, *others]))
+            journal.write(inputs.entry_line(bool(arrays), [item.file, item.subtitles, *others]))
             state["done"] += 1
             if time.monotonic() - saved > 5:
                 save()
@@ -271,7 +271,7 @@ def _fill(folder: Path, source: Source, items: list[Item], jobs: int, skip_bad: 
         save()
     finally:
         columns.close()
-        log.close()
+        journal.close()
     return state
 
 

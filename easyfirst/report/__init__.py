@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from easyfirst.errors import UserError, say
-from easyfirst.files import locked, write_text
+from easyfirst.errors import UserError, log
+from easyfirst.io import locked, write_text
 from easyfirst.report import figures, formats, page
 from easyfirst.study.verdicts import load_tables
 
@@ -25,7 +25,7 @@ def build(folder: Path) -> Path:
         try:
             drawn = {table.name: figures.draw(table, folder / "figures") for table in tables}
         except UserError as error:
-            say(f"No figures: {error}")
+            log(f"No figures: {error}")
             drawn = {}
         write_text(folder / "report.html", page.render(folder.resolve().name, tables, verdicts, drawn))
     return folder / "report.html"

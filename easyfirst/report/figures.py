@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from easyfirst.errors import need
-from easyfirst.files import replacing
+from easyfirst.errors import require
+from easyfirst.io import replacing
 from easyfirst.report.formats import label
 from easyfirst.study.verdicts import Line, Table
 
@@ -150,8 +150,10 @@ def draw(table: Table, folder: Path) -> list[tuple[str, bytes]]:
     drawn = []
     for name in (name for name in table.plan["figures"] if name in FIGURES):
         title, plot = FIGURES[name]
-        with need("matplotlib", "report").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-            figure = need("matplotlib.figure", "report").Figure(figsize=(8, 3), layout="constrained", facecolor="white")
+        with require("matplotlib", "report").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+            figure = require("matplotlib.figure", "report").Figure(
+                figsize=(8, 3), layout="constrained", facecolor="white"
+            )
             if not plot(figure, table):
                 continue
             figure.suptitle(f"{title} ({table.plan['data']} data)", fontsize=10)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
+from easyfirst.metrics.validation import ngrams
 from easyfirst.report.formats import Marked, effect_text, floor_statement, grid, label, p_text
-from easyfirst.scoring.validation import ngrams
 from easyfirst.study.verdicts import CLEARS, Table, Verdict
 
 _STYLE = Path(__file__).with_name("style.css").read_text()

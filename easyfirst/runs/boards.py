@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from easyfirst.errors import need
+from easyfirst.errors import require
 from easyfirst.runs.folder import Run
 
 
@@ -15,7 +15,7 @@ class Board:
     def __init__(self, run: Run, log: Iterable[dict[str, Any]]) -> None:
         for earlier in run.board.glob("events.out.tfevents.*"):
             earlier.unlink()
-        self.writer = need("torch.utils.tensorboard", "tensorboard").SummaryWriter(run.board)
+        self.writer = require("torch.utils.tensorboard", "tensorboard").SummaryWriter(run.board)
         for entry in log:
             self.add(entry)
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from easyfirst.errors import UserError
-from easyfirst.files import replacing
+from easyfirst.io import replacing
 
 FORMAT = 1
 

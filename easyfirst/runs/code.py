@@ -7,7 +7,7 @@ from pathlib import Path
 
 from easyfirst.config import SCRIPTS
 from easyfirst.data import batches
-from easyfirst.files import digest, file_digest
+from easyfirst.io import digest, file_digest
 
 _PATTERNS = (
     "models.py",
@@ -16,7 +16,7 @@ _PATTERNS = (
     "train.py",
     "evaluate.py",
     "baselines/*.py",
-    "experiment/*.py",
+    "easyfirst/runs/*.py",
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from easyfirst.config import PLACES, Config, checked
 from easyfirst.errors import UserError
-from easyfirst.files import write_json
+from easyfirst.io import write_json
 from easyfirst.runs.checkpoints import load_checkpoint, save_checkpoint
 from easyfirst.runs.folder import Run
 

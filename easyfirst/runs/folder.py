@@ -12,7 +12,7 @@ import yaml
 from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
-from easyfirst.files import read_json, read_yaml, write_json, write_text
+from easyfirst.io import read_json, read_yaml, write_json, write_text
 from easyfirst.runs.code import code_of
 from easyfirst.runs.names import identity, run_name
 

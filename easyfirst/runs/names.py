@@ -10,7 +10,7 @@ from typing import Any
 from easyfirst.config import FLOOR, Config
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.words import find_norms
-from easyfirst.files import digest, file_digest
+from easyfirst.io import digest, file_digest
 from easyfirst.runs.checkpoints import find_checkpoint
 
 

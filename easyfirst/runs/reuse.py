@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset
-from easyfirst.errors import how_many, say
-from easyfirst.files import locked
+from easyfirst.errors import how_many, log
+from easyfirst.io import locked
 from easyfirst.runs.code import staleness
 from easyfirst.runs.folder import Run
 
@@ -32,7 +32,7 @@ def start_afresh(wanted: Wanted) -> None:
             with locked(run.lock):
                 run.claim(config, dataset)
                 count += run.set_aside() is not None
-    say(f"Set aside {how_many(count, 'run')}, in replaced*/ under each. To resume after a stop, leave out --fresh.")
+    log(f"Set aside {how_many(count, 'run')}, in replaced*/ under each. To resume after a stop, leave out --fresh.")
 
 
 def say_if_stale(wanted: Wanted, stored: Mapping[str, dict[str, str] | None] | None = None) -> None:
@@ -42,6 +42,6 @@ def say_if_stale(wanted: Wanted, stored: Mapping[str, dict[str, str] | None] | N
     records |= stored or {}
     unknown = sum(code is None for code in records.values())
     if staleness(records):
-        say(f"{staleness(records)} What they made is reused as it is. Add --fresh to train again.")
+        log(f"{staleness(records)} What they made is reused as it is. Add --fresh to train again.")
     if unknown:
-        say(f"{unknown} reused runs have no record of their code, so an edit would not show. --fresh trains again.")
+        log(f"{unknown} reused runs have no record of their code, so an edit would not show. --fresh trains again.")

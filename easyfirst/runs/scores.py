@@ -11,12 +11,12 @@ from easyfirst.data import language
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.predictions import read_predictions
 from easyfirst.data.text import tokenise
-from easyfirst.files import digest, locked, read_json, write_json
+from easyfirst.io import digest, locked, read_json, write_json
+from easyfirst.metrics import Scorer, Scores
+from easyfirst.metrics.bleu import bleu
+from easyfirst.metrics.predictions import Coverage, score, show
+from easyfirst.metrics.recall import recall
 from easyfirst.runs.folder import Run
-from easyfirst.scoring import Scorer, Scores
-from easyfirst.scoring.bleu import bleu
-from easyfirst.scoring.predictions import Coverage, score, show
-from easyfirst.scoring.recall import recall
 
 RECALLS = ("pair_recall", "verb_recall", "noun_recall")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
-from easyfirst.errors import say
-from easyfirst.files import read_json, write_json
+from easyfirst.errors import log
+from easyfirst.io import read_json, write_json
 from easyfirst.study.plans import Plan, StoredPlan
 from easyfirst.study.stored import read_stored
 
@@ -25,13 +25,13 @@ def _make_way(plan: Plan, path: Path) -> None:
         return
     name = plan.stored["name"]
     if not name.startswith("compare_"):
-        say(f"This replaces an earlier {name} that had {len(dropped)} other runs. Their scores stay in {plan.folder}.")
+        log(f"This replaces an earlier {name} that had {len(dropped)} other runs. Their scores stay in {plan.folder}.")
         return
     for n in itertools.count(1):
         kept = path.with_stem(f"{name}_earlier{n}")
         if not kept.exists():
             write_json(kept, earlier | {"name": kept.stem, "title": f"{earlier['title']} (earlier comparison {n})"})
-            say(f"The earlier comparison is kept as {kept.stem}.")
+            log(f"The earlier comparison is kept as {kept.stem}.")
             return
 
 
@@ -48,3 +48,8 @@ def write_plan(plan: Plan, fingerprint: str) -> None:
 def latest_fingerprint(folder: Path) -> str | None:
     """That of the data of the last sweep that wrote here."""
     return read_json(folder / _LATEST)["fingerprint"] if (folder / _LATEST).exists() else None
+
+
+def is_outdated(folder: Path, plan: StoredPlan) -> bool:
+    """Tell whether a later sweep in this folder used another version of one of the table's datasets."""
+    return "fingerprint" in plan and latest_fingerprint(folder) not in (None, plan["fingerprint"])

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from easyfirst import scoring
+from easyfirst import metrics as scoring
 from easyfirst.config import FLOOR, PLACES, Config, load_config
 from easyfirst.data.dataset import Dataset, is_prepared
 from easyfirst.data.readers.words import find_norms
 from easyfirst.errors import UserError
-from easyfirst.runs import run_name
+from easyfirst.runs.names import run_name
 from easyfirst.study.table_specs import Claim, Overrides, RowSpec, TableSpec, baselines
 
 FORMAT = 1

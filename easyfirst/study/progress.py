@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from easyfirst.errors import say
+from easyfirst.errors import log
 from easyfirst.study.plans import Plan
 from easyfirst.study.workers import Job
 
@@ -87,7 +87,7 @@ class Progress:
             self.printed = now
             text = f"{len(self.took)}/{len(self.jobs)} runs, about {duration(self.left())} left | "
             text += self.names.get(running[-1].name, running[-1].name)
-            say(text) if self.line.disable else self.line.set_description_str(text)
+            log(text) if self.line.disable else self.line.set_description_str(text)
 
     def write(self, text: str) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)
@@ -104,9 +104,9 @@ class Progress:
         for notice in dict.fromkeys(notices.splitlines()):
             if notice not in self.heard:
                 self.heard.add(notice)
-                say(notice)
+                log(notice)
         if problem:
-            say(f"{name} {outcome}")
+            log(f"{name} {outcome}")
 
     def close(self) -> None:
         self.line.close()

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from easyfirst.config import SCRIPTS
-from easyfirst.errors import UserError, say
-from easyfirst.files import digest, write_json
+from easyfirst.errors import UserError, log
+from easyfirst.io import digest, write_json
 from easyfirst.study.workers import Job
 
 MAX_ARRAY = 1000  # Slurm's default limit
@@ -21,8 +21,8 @@ MAX_ARRAY = 1000  # Slurm's default limit
 def _submit(name: str, arguments: Sequence[str], options: Sequence[str], folder: Path) -> tuple[str, int]:
     """Returns the job's id and sbatch's exit status, which with --wait is the job's."""
     script = f"#!/bin/sh\nexec {shlex.join([sys.executable, str(SCRIPTS / 'sweep.py'), *arguments])}\n"
-    log = str(folder).replace("%", "%%") + "/%x-%A_%a.out"
-    command = ["sbatch", "--parsable", f"--job-name=easyfirst-{name}", f"--output={log}", *options]
+    output = str(folder).replace("%", "%%") + "/%x-%A_%a.out"
+    command = ["sbatch", "--parsable", f"--job-name=easyfirst-{name}", f"--output={output}", *options]
     done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
     if not done.stdout.strip():
         raise UserError(f"sbatch refused the job: {done.stderr.strip()}")
@@ -89,7 +89,7 @@ def submit(
                 write_json(file, some)
                 array = [f"--array=0-{len(some) - 1}", *_after(ids[waits_for[name]] if name in waits_for else [])]
                 ids[name].append(_submit(name, ["--task", str(file)], [*extra, *array], folder)[0])
-                say(f"Submitted {sum(map(len, some))} {name} as job array {ids[name][-1]}.")
+                log(f"Submitted {sum(map(len, some))} {name} as job array {ids[name][-1]}.")
         last = _without_gpus(extra) if table_options is None else shlex.split(table_options)
         last += [*_after(submitted()), *["--wait"] * wait]
         final, status = _submit("tables", [*arguments, "--no-train"], last, folder)
@@ -100,5 +100,5 @@ def submit(
             f"{error}\n{state}. If your site limits the number of jobs, --jobs N "
             "packs each array into N tasks. If the tables' job was refused, set its options with --sbatch-tables."
         ) from None
-    say(f"Job {final} {'wrote' if wait else 'will write'} the tables. The logs are in {folder}.")
+    log(f"Job {final} {'wrote' if wait else 'will write'} the tables. The logs are in {folder}.")
     return status

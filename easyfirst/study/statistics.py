@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from easyfirst.files import Array
-from easyfirst.scoring.bleu import bleu
+from easyfirst.io import Array
+from easyfirst.metrics.bleu import bleu
 
 RESAMPLES = 1000
 ALPHA = 0.05

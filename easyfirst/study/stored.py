@@ -8,9 +8,8 @@ from typing import Any, NotRequired, TypedDict
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.predictions import read_predictions
 from easyfirst.errors import UserError
-from easyfirst.files import locked, read_json, write_json
-from easyfirst.runs import Run
-from easyfirst.runs.folder import Marked
+from easyfirst.io import locked, read_json, write_json
+from easyfirst.runs.folder import Marked, Run
 from easyfirst.runs.scores import SplitScores
 from easyfirst.study.plans import FORMAT
 

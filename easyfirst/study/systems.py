@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easyfirst.data.readers.predictions import References, Texts
-from easyfirst.errors import UserError, say, unknown
-from easyfirst.files import digest, locked, write_json
-from easyfirst.scoring import METRICS, PROTOCOLS, Scorer
-from easyfirst.scoring.predictions import read_matched, read_told, score
+from easyfirst.errors import UserError, log, unknown
+from easyfirst.io import digest, locked, write_json
+from easyfirst.metrics import METRICS, PROTOCOLS, Scorer
+from easyfirst.metrics.predictions import read_matched, read_told, score
 from easyfirst.study.earlier import write_plan
 from easyfirst.study.plans import FORMAT, Plan, PlanLine, StoredPlan
 from easyfirst.study.table_specs import Claim
@@ -107,7 +107,7 @@ def store(
     names = {path: f"file-{digest(file.predictions, against, protocol)[:12]}" for path, file in files.items()}
     with Scorer() as scorer:
         for n, (name, path) in enumerate({name: path for path, name in names.items()}.items(), 1):
-            say(f"[{n}/{len(set(names.values()))}] {path}")
+            log(f"[{n}/{len(set(names.values()))}] {path}")
             scores, facts = score(files[path].predictions, theirs.texts, [protocol], scorer)
             if metric in scores.missing:
                 raise UserError(f"there is no {metric} to compare on: {scores.missing[metric]}.")

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
-from easyfirst import scoring
+from easyfirst import metrics as scoring
 from easyfirst.config import CONFIGS, CURRICULUM_KEYS, FLOOR, KEYS, Config, checked, locate
 from easyfirst.errors import UserError, unknown
-from easyfirst.files import expecting, read_yaml
+from easyfirst.io import expecting, read_yaml
 from easyfirst.study import grids
 
 TABLES = CONFIGS / "tables"

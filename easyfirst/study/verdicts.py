@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from easyfirst.errors import UserError, how_many
-from easyfirst.files import Array, read_json
+from easyfirst.io import Array, read_json
 from easyfirst.runs.folder import Samples
 from easyfirst.study import advice
 from easyfirst.study.earlier import latest_fingerprint

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from easyfirst.data.media.decoding import Picture, video_seconds
 from easyfirst.data.media.encoders import batched
-from easyfirst.files import Array, digest, replacing
+from easyfirst.io import Array, digest, replacing
 
 Arrays = dict[str, Array]
 BLOCK = 128  # frames whose results are saved together

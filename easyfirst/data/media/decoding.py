@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from easyfirst.errors import UserError, need
-from easyfirst.files import Array
+from easyfirst.errors import UserError, require
+from easyfirst.io import Array
 
 MAX_VIDEO_SECONDS = 6 * 3600
 OVERSHOOT = 0.1  # the share of their range by which resampled floats may pass black or white
@@ -32,8 +32,8 @@ def _white(values: Array, path: Path) -> int:
 
 def read_image(path: Path) -> Picture:
     """A Pillow image as a viewer shows it. Pillow's own limit, 179 million pixels, applies."""
-    pillow = need("PIL.Image", "media")
-    operations = need("PIL.ImageOps", "media")
+    pillow = require("PIL.Image", "media")
+    operations = require("PIL.ImageOps", "media")
     try:
         with warnings.catch_warnings(action="ignore"), pillow.open(path) as file:
             is_deep = ";16" in str(file.tile)  # Pillow keeps only the high byte of 16-bit colours
@@ -62,7 +62,7 @@ def read_image(path: Path) -> Picture:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     """A video's container. Its tags are never used, so their encoding does not matter."""
-    av = need("av", "media")
+    av = require("av", "media")
     options = {"protocol_whitelist": "none"}  # a playlist that is named like a video fetches nothing
     try:
         with path.open("rb") as file, av.open(file, options=options, metadata_errors="replace") as container:
@@ -112,7 +112,7 @@ def _as_shown(frame: Any, matrix: tuple[float, float, float, float], pixel_aspec
         image = image.resize((max(1, round(image.width * pixel_aspect)), image.height))
     a, b, c, d = matrix
     if a * d < b * c:
-        image = need("PIL.ImageOps", "media").mirror(image)
+        image = require("PIL.ImageOps", "media").mirror(image)
         a, b = -a, -b
     return image.rotate(round(math.degrees(math.atan2(-b, a))), expand=True)
 
@@ -197,7 +197,7 @@ def read_sound(path: Path, rate: int) -> Iterator[Array]:
         form = None
         for frame in container.decode(stream):
             if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):  # in joined recordings
-                resampler = need("av", "media").AudioResampler("flt", "mono", rate)
+                resampler = require("av", "media").AudioResampler("flt", "mono", rate)
             start = 0 if frame.time is None else frame.time - _origin(container)
             _check_length(start, path)
             if start * rate - given > rate / 10:

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 
 from easyfirst.data.media.decoding import Picture
 from easyfirst.data.media.weights import library, load_model, load_part, published_config, weights_file
-from easyfirst.errors import UserError, need, say
-from easyfirst.files import Array, file_digest
+from easyfirst.errors import UserError, log, require
+from easyfirst.io import Array, file_digest
 
 Recipe = dict[str, Any]  # docs/formats.md lists its keys
 Encoder = Callable[[Sequence[Picture]], Array]  # gives (pictures, width)
@@ -59,7 +59,7 @@ def check_probe(recipe: Recipe, key: str, name: str, encode: Encoder) -> None:
     ramp = np.linspace(0, 255, 96)
     red, green = np.meshgrid(ramp, ramp)
     pixels = np.stack([red, green, 128 + 100 * np.sin((red + green) / 30)], 2).astype(np.uint8)
-    vector = encode([need("PIL.Image", "media").fromarray(pixels)])[0]
+    vector = encode([require("PIL.Image", "media").fromarray(pixels)])[0]
     probe = np.array([part.sum() for part in np.array_split(vector, 32)], float)
     recorded = np.array(recipe.setdefault(key, [float(f"{value:.3g}") for value in probe]))
     if np.linalg.norm(probe - recorded) > 0.05 * np.linalg.norm(recorded):  # resizing libraries differ by less
@@ -72,11 +72,11 @@ class PlainResNet:
         checksum = file_digest(path)[:16]
         if recipe.setdefault("weights", checksum) != checksum:
             raise _changed(recipe["model"])
-        safetensors = need("safetensors.torch", "media")
+        safetensors = require("safetensors.torch", "media")
         standards = {key: recipe[key] for key in ("mean", "deviation") if key in recipe}
         try:
             self.network = build(safetensors.load_file(path), **standards).to(device)
-        except (KeyError, RuntimeError, need("safetensors", "media").SafetensorError) as error:
+        except (KeyError, RuntimeError, require("safetensors", "media").SafetensorError) as error:
             raise UserError(
                 f"{recipe['model']} is not a plain ResNet in timm's safetensors layout ({error}). "
                 "Any other model needs its config.json beside the weights."
@@ -111,7 +111,7 @@ class LibraryModel:
         config = published_config(name)
         options: dict[str, Any] = {}
         if "pretrained_cfg" in config:
-            need("timm", "timm")
+            require("timm", "timm")
             options["model_args"] = _timm_arguments(config)  # transformers fails on a second `num_classes`
         if "mask_ratio" in config:
             options["mask_ratio"] = 0.0  # MAE would hide random patches
@@ -159,7 +159,7 @@ def _decide(recipe: Recipe) -> None:
         recipe |= {"mean": trained_with["mean"], "deviation": trained_with["std"]}
     else:
         weights_file(recipe["model"])
-        say(f"No config.json describes {recipe['model']}, so it is taken for a plain ResNet with ImageNet's mean.")
+        log(f"No config.json describes {recipe['model']}, so it is taken for a plain ResNet with ImageNet's mean.")
 
 
 def image_encoder(recipe: Recipe, resnet: Callable[..., nn.Module], device: torch.device) -> Encoder:

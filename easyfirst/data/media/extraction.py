@@ -20,7 +20,7 @@ from easyfirst.data.media.scene_words import SceneWords
 from easyfirst.data.readers.video_features import timed_rows
 from easyfirst.data.writer import Item, Skip
 from easyfirst.errors import UserError
-from easyfirst.files import Array
+from easyfirst.io import Array
 
 
 class Extractor:

@@ -20,8 +20,8 @@ from easyfirst.data.media.blocks import Arrays, through_frames, video_folder
 from easyfirst.data.media.decoding import Picture, lazy_frames, video_seconds
 from easyfirst.data.media.encoders import Recipe
 from easyfirst.data.media.weights import cache_folder
-from easyfirst.errors import UserError, need, say
-from easyfirst.files import Array, file_digest
+from easyfirst.errors import UserError, log, require
+from easyfirst.io import Array, file_digest
 
 MODEL_URL = (
     "https://storage.googleapis.com/mediapipe-models/pose_landmarker/pose_landmarker_full/float16/1/"
@@ -111,7 +111,7 @@ def model_file(given: Path | None) -> Path:
         return given.resolve()
     path = cache_folder() / MODEL_URL.rpartition("/")[2]
     if not path.exists():
-        say(f"Downloading MediaPipe's pose landmarker (9 MB) to {path}. --pose-model names a file instead.")
+        log(f"Downloading MediaPipe's pose landmarker (9 MB) to {path}. --pose-model names a file instead.")
         fetch(MODEL_URL, path, MODEL_SHA256)
     return path
 
@@ -123,11 +123,11 @@ class PoseEstimator:
     """
 
     def __init__(self, recipe: Recipe, model: Path | None, threads: int = 1, work: Path | None = None) -> None:
-        self.mediapipe = need("mediapipe", "pose")
+        self.mediapipe = require("mediapipe", "pose")
         path = model_file(model)
         checksum = file_digest(path)[:16]
         if recipe.setdefault("weights", checksum) != checksum:
-            say(f"{path} is not the pose model that made the training data, so the poses may differ a little.")
+            log(f"{path} is not the pose model that made the training data, so the poses may differ a little.")
         if model:
             recipe.setdefault("model", str(path))
         tasks = self.mediapipe.tasks

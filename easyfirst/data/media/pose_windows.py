@@ -9,8 +9,8 @@ import numpy as np
 from easyfirst.data.dataset import Description
 from easyfirst.data.media.pose_estimation import RATE, PoseEstimator
 from easyfirst.data.media.yoga_videos import ESTIMATOR
-from easyfirst.errors import UserError, say
-from easyfirst.files import Array
+from easyfirst.errors import UserError, log
+from easyfirst.io import Array
 
 WINDOW = 3.0  # seconds: about one spoken line, and so one training clip
 
@@ -18,7 +18,7 @@ WINDOW = 3.0  # seconds: about one spoken line, and so one training clip
 def turn_to(upright: list[float] | None) -> Array:
     """The signs that put estimated poses in the axes of pose files whose mean ankle-to-head vector is `upright`."""
     if upright is None:
-        say("This run does not record its poses' axes. They are taken to be metres from the pelvis, with y up.")
+        log("This run does not record its poses' axes. They are taken to be metres from the pelvis, with y up.")
         return np.ones(3, np.float32)
     if np.abs(upright).argmax() != 1 or not 0.3 < np.linalg.norm(upright) < 2.5:
         raise UserError(
@@ -39,7 +39,7 @@ def estimator_for(
         trained_with = Path(recipe["model"]) if "model" in recipe else None
         model = model or (trained_with if trained_with and trained_with.is_file() else None)
         return PoseEstimator(dict(recipe), model, threads), np.ones(3, np.float32)
-    say(
+    log(
         f"This run was trained on pose files. They are taken to have VideoPose3D's 17 joints, and {fps or RATE:g} "
         "frames a second; --fps gives another rate."
     )

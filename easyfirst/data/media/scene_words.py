@@ -15,8 +15,8 @@ from easyfirst.data.media.encoders import LibraryModel, Recipe, check_probe
 from easyfirst.data.media.weights import cache_folder, load_part
 from easyfirst.data.text import tokenise
 from easyfirst.data.writer import WORDS_PER_ROW, Item
-from easyfirst.errors import UserError, need
-from easyfirst.files import Array, digest, read_arrays, replacing
+from easyfirst.errors import UserError, require
+from easyfirst.io import Array, digest, read_arrays, replacing
 
 PROMPT = "a photo of {}."
 MAX_CANDIDATES = 20_000
@@ -25,7 +25,7 @@ TEXT_BATCH = 64
 
 def candidate_words(items: Sequence[Item]) -> list[str]:
     """The training captions' words, without English stop words, numbers and the rarest."""
-    stop_words = need("spacy.lang.en.stop_words", "video").STOP_WORDS
+    stop_words = require("spacy.lang.en.stop_words", "video").STOP_WORDS
     counts = Counter(word for item in items if item.split == "train" for c in item.captions for word in tokenise(c))
     words = [word for word, _ in counts.most_common() if word not in stop_words and not word.isdecimal()]
     if not words:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from easyfirst.data.media.decoding import Picture
 from easyfirst.data.media.pose_estimation import JOINTS, PARENTS, Sample
-from easyfirst.errors import need
-from easyfirst.files import replacing
+from easyfirst.errors import require
+from easyfirst.io import replacing
 
 SIDE = 480  # pixels of a frame's longer side
 COLUMNS = 3
@@ -16,8 +16,8 @@ COLOURS = {"left": "#ff8c00", "right": "#00b4ff"}  # told apart with any colour 
 
 
 def _drawn(sample: Sample) -> Picture:
-    picture = need("PIL.ImageOps", "media").contain(sample.picture, (SIDE, SIDE))
-    draw = need("PIL.ImageDraw", "media").Draw(picture)
+    picture = require("PIL.ImageOps", "media").contain(sample.picture, (SIDE, SIDE))
+    draw = require("PIL.ImageDraw", "media").Draw(picture)
     if sample.joints is not None:
         points = (sample.joints * picture.width / sample.picture.width).tolist()
         for name, point, parent in zip(JOINTS, points, PARENTS, strict=True):
@@ -35,7 +35,7 @@ def _drawn(sample: Sample) -> Picture:
 def write_sheet(samples: Sequence[Sample], path: Path) -> None:
     tiles = [_drawn(sample) for sample in samples]
     width, height = tiles[0].size
-    sheet = need("PIL.Image", "media").new("RGB", (COLUMNS * width, -(-len(tiles) // COLUMNS) * height))
+    sheet = require("PIL.Image", "media").new("RGB", (COLUMNS * width, -(-len(tiles) // COLUMNS) * height))
     for number, tile in enumerate(tiles):
         sheet.paste(tile, (number % COLUMNS * width, number // COLUMNS * height))
     with replacing(path) as file:

@@ -18,7 +18,7 @@ from easyfirst.data.media.decoding import read_sound, video_seconds
 from easyfirst.data.media.weights import load_model, load_part
 from easyfirst.data.readers.subtitles import clock
 from easyfirst.errors import UserError
-from easyfirst.files import Array, read_json, write_json, write_text
+from easyfirst.io import Array, read_json, write_json, write_text
 
 MARK = "NOTE Model-transcribed by Whisper."  # in a transcript, and in any copy that nobody has checked
 DEFAULT_MODEL = "openai/whisper-base"

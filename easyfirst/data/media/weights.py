@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from easyfirst.errors import UserError, need
-from easyfirst.files import read_json
+from easyfirst.errors import UserError, require
+from easyfirst.io import read_json
 
 
 def cache_folder() -> Path:
@@ -31,7 +31,7 @@ def weights_file(name: str) -> Path:
     for path in (Path(name), Path(name) / "model.safetensors"):
         if path.is_file():
             return path
-    hub = need("huggingface_hub", "media")
+    hub = require("huggingface_hub", "media")
     try:
         return Path(hub.hf_hub_download(name, "model.safetensors"))
     except Exception as error:  # the hub client has many kinds, and they change between its releases
@@ -45,7 +45,7 @@ def published_config(name: str) -> dict[str, Any]:
     if path.exists():
         file = (path if path.is_dir() else path.parent) / "config.json"
         return read_json(file) if file.is_file() else {}
-    hub = need("huggingface_hub", "media")
+    hub = require("huggingface_hub", "media")
     try:
         return read_json(Path(hub.hf_hub_download(name, "config.json")))
     except Exception:  # as above. Loading the weights gives the error, if they cannot be had either.
@@ -62,7 +62,7 @@ def library(extra: str) -> Any:
                 f"torchvision does not import beside torch {torch.__version__} ({error}). "
                 "Install it from the same index as torch, or uninstall it: only timm's models need it."
             ) from None
-    transformers = need("transformers", extra)
+    transformers = require("transformers", extra)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
@@ -73,7 +73,7 @@ def load_part(kind: str, name: str, extra: str, **options: Any) -> Any:
     loader = getattr(library(extra), kind)
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
-    except (OSError, ValueError, ImportError, RuntimeError, need("safetensors", "media").SafetensorError) as error:
+    except (OSError, ValueError, ImportError, RuntimeError, require("safetensors", "media").SafetensorError) as error:
         cause = str(error).strip().splitlines()[0][:300]
         raise UserError(
             f"cannot load {name}: {cause} Check the name or folder, and run: bash setup_env.sh {extra}"

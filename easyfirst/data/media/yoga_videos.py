@@ -24,7 +24,7 @@ from easyfirst.data.readers import poses
 from easyfirst.data.readers.manifest_rows import VIDEO_SUFFIXES
 from easyfirst.data.writer import Item, Skip, Source, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import Array, read_text, replacing
+from easyfirst.io import Array, read_text, replacing
 
 ESTIMATOR = "mediapipe"
 

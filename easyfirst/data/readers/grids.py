@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from easyfirst.errors import UserError
-from easyfirst.files import Array
+from easyfirst.io import Array
 
 MIN_WIDTH = 8  # a narrower array holds pixels or joints
 NOTE = "items have grids of patch features; averaged"

@@ -11,7 +11,7 @@ from typing import Any
 from easyfirst.data.readers import grids
 from easyfirst.data.writer import Item, Loader, Skip
 from easyfirst.errors import UserError
-from easyfirst.files import Array, read_array, read_arrays
+from easyfirst.io import Array, read_array, read_arrays
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff")
 

@@ -16,7 +16,7 @@ from easyfirst.data.readers.image_files import one_vector as one_vector
 from easyfirst.data.readers.image_files import stored_features as stored_features
 from easyfirst.data.writer import Item, Tally
 from easyfirst.errors import UserError, unknown
-from easyfirst.files import (
+from easyfirst.io import (
     expecting,
     find,
     parse_json,

@@ -20,7 +20,7 @@ from easyfirst.data.readers.video_features import frame_rows, timed_rows
 from easyfirst.data.readers.videos import arrange_events, tidy_events
 from easyfirst.data.writer import Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import expecting, read_array
+from easyfirst.io import expecting, read_array
 
 _LAYOUT = "`id`, `file`, an optional `split`, and `caption` or `captions`; for videos also `start` and `end`"
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from easyfirst.data.readers.images import SPLIT_NAMES
 from easyfirst.data.writer import Tally
 from easyfirst.errors import UserError
-from easyfirst.files import column_name, expecting, find, parse_json, read_table, read_text
+from easyfirst.io import column_name, expecting, find, parse_json, read_table, read_text
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v", ".mpg", ".mpeg", ".ogv")
 

@@ -16,8 +16,8 @@ from easyfirst.data.language import BODY_PARTS, lemmatise
 from easyfirst.data.readers.images import assign_splits
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.data.writer import Item, Loader, Skip, Source, Tally
-from easyfirst.errors import UserError, say
-from easyfirst.files import Array, expecting, find, read_array, read_text
+from easyfirst.errors import UserError, log
+from easyfirst.io import Array, expecting, find, read_array, read_text
 
 ENCODER = {"name": "poses"}
 YOGA_NOTE = "The paper's Yoga Videos were not released; these clips were collected the same way from other videos."
@@ -193,7 +193,7 @@ def read_humanml3d(folder: Path, fps: float | None) -> Source:
     sample = min(joints.glob("*.npy"), default=None)
     if not fps and sample:
         fps = 12.5 if read_array(sample).shape[-2:] == (21, 3) else 20
-        say(f"Taking {fps} frames a second, as in {'HumanML3D' if fps == 20 else 'KIT-ML'}; --fps gives another rate.")
+        log(f"Taking {fps} frames a second, as in {'HumanML3D' if fps == 20 else 'KIT-ML'}; --fps gives another rate.")
     items = []
     tally = Tally()
     for split in ("train", "val", "test"):

@@ -13,7 +13,7 @@ from easyfirst.data.readers.archives import aliases
 from easyfirst.data.readers.images import bare, is_flagged, item_id
 from easyfirst.data.writer import MAX_CAPTION, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import expecting, read_json
+from easyfirst.io import expecting, read_json
 
 Texts = dict[str, list[str]]  # by id: a prediction's sentences, or an item's references
 Starts = dict[str, list[float]]  # by id: when each event starts, in the order of the file

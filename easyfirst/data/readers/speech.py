@@ -16,7 +16,7 @@ from easyfirst.data.readers.subtitles import read_subtitles, without_markup
 from easyfirst.data.text import tokenise
 from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import Array, expecting, read_json
+from easyfirst.io import Array, expecting, read_json
 
 SUBTITLE_SUFFIXES = (".vtt", ".srt")
 WIDTH = 128  # of the rows that stand in for visual features

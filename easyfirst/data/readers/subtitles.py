@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from easyfirst.errors import UserError
-from easyfirst.files import read_text
+from easyfirst.io import read_text
 
 _TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+|:\d{3})?"
 _TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})(?![\d:]).*")

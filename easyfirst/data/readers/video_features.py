@@ -14,8 +14,8 @@ import numpy as np
 from easyfirst.data.readers import grids
 from easyfirst.data.readers.archives import Archive, aliases
 from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Skip, Tally
-from easyfirst.errors import UserError, need, say
-from easyfirst.files import Array, expecting, read_array, read_json
+from easyfirst.errors import UserError, log, require
+from easyfirst.io import Array, expecting, read_array, read_json
 
 Durations = dict[str, tuple[float, int]]  # id -> seconds, frames
 Files = dict[str, Path]  # id -> one video's file
@@ -161,7 +161,7 @@ def _coot(paths: list[Path]) -> Loader:
     videos: dict[str, Array] = {}
     for path in paths:
         try:
-            file = need("h5py", "formats").File(path)
+            file = require("h5py", "formats").File(path)
         except OSError:
             raise UserError(f"{path} is damaged, or is not an h5 file.") from None
         with file, expecting(path, "COOT's `key`, `clip_num`, `vid_emb` and `clip_emb`"):
@@ -192,7 +192,7 @@ def _coot_pair(files: list[Path]) -> list[Path]:
         return files
     if names.count(_USUAL_COOT) != 1:
         raise UserError(f"{files[0].parent} has embeddings of {' and '.join(names)}. Name one's file with --features.")
-    say(f"Of {' and '.join(names)}, taking {_USUAL_COOT}. For another, name its file with --features.")
+    log(f"Of {' and '.join(names)}, taking {_USUAL_COOT}. For another, name its file with --features.")
     return next(pair for stem, pair in pairs.items() if stem.name == _USUAL_COOT)
 
 

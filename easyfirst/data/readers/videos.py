@@ -13,7 +13,7 @@ from easyfirst.data.readers.images import assign_splits, split_name
 from easyfirst.data.readers.video_features import Durations, NoFeatures, feature_loader
 from easyfirst.data.writer import Item, Loader, Source, Tally
 from easyfirst.errors import UserError
-from easyfirst.files import expecting, find, read_json, read_text
+from easyfirst.io import expecting, find, read_json, read_text
 
 LAYOUT = "an object from video id to `duration`, `timestamps` ([start, end] pairs) and as many `sentences`"
 DEVELOPMENT_SHARE = 0.1  # of YouCook2's training videos, when it is prepared with speech

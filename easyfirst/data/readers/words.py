@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from easyfirst.errors import UserError, need, say
-from easyfirst.files import Array, read_arrays, read_table, records
+from easyfirst.errors import UserError, log, require
+from easyfirst.io import Array, read_arrays, read_table, records
 
 _RATING = ("conc_m", "concreteness", "rating")
 _IRREGULAR = {
@@ -54,7 +54,7 @@ def find_norms(path: str | Path) -> Path:
 
 def _read_sheet(path: Path) -> list[tuple[int, dict[str, str]]]:
     try:
-        book = need("openpyxl", "formats").load_workbook(path, read_only=True, data_only=True)
+        book = require("openpyxl", "formats").load_workbook(path, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError):
         raise UserError(f"{path} is damaged, or is not an xlsx file.") from None
     rows = [["" if cell is None else str(cell) for cell in row] for row in book.worksheets[0].values]
@@ -88,7 +88,7 @@ def read_norms(path: str | Path) -> dict[str, float]:
         if norms.setdefault(word, rating) != rating:
             raise UserError(f"{path}, line {line}: {word!r} has a second, different rating. Keep one.")
     if blank:
-        say(f"{path}: {blank} rows without a word or a rating were left out.")
+        log(f"{path}: {blank} rows without a word or a rating were left out.")
     return norms
 
 

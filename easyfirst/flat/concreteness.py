@@ -1,0 +1,1 @@
+../../concreteness.py

@@ -1,0 +1,1 @@
+../../curricula.py

@@ -1,0 +1,70 @@
+"""What the tests of several folders share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from easyfirst.data import language
+from easyfirst.data.media.weights import weights_file
+from easyfirst.errors import UserError
+from easyfirst.metrics import java
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+needs_java = pytest.mark.skipif(not java.available(), reason=java.MISSING)
+
+
+needs_spacy = pytest.mark.skipif(not language.available(), reason=language.MISSING)
+
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
+]
+
+
+def command(script, *arguments):
+    return [sys.executable, str(ROOT / script), *map(str, arguments)]
+
+
+def run(script, *arguments, status=0, **options):
+    """Run one of the product's commands. None may ever show a traceback."""
+    done = subprocess.run(command(script, *arguments), capture_output=True, text=True, timeout=600, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def counted(dataset):
+    """What preparing repaired or left out."""
+    return {what: entry["count"] for what, entry in dataset.description["report"].items()}
+
+
+def records(dataset):
+    return {record["id"]: record for record in map(dataset.record, range(len(dataset.arrays["split"])))}
+
+
+def dump(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+    return path
+
+
+def stored_run(cider, **split):
+    """The least that a results folder keeps of a run."""
+    scores = {"values": {"cider": cider}, "items": {}, "missing": {}, "ids": "", "signature": ""}
+    scores |= {"references_without_prediction": 0} | split
+    return {"format": 1, "settings": {}, "concreteness": None, "splits": {"test": scores}}
+
+
+def hub_model(name):
+    """Fetch a model's weights, or skip the test."""
+    try:
+        weights_file(name)
+    except UserError as error:
+        pytest.skip(str(error))

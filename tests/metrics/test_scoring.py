@@ -1,0 +1,173 @@
+import json
+import random
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from helpers import dump, needs_java, needs_spacy
+
+import evaluate
+from easyfirst.data import language
+from easyfirst.data.readers.predictions import read_predictions, read_references
+from easyfirst.errors import UserError
+from easyfirst.metrics import METRICS, Scorer, java
+from easyfirst.metrics.predictions import score, score_files
+from easyfirst.metrics.recall import recall, verb_noun_pairs
+from easyfirst.metrics.validation import Validator
+from easyfirst.study.statistics import bleu
+
+pytest.importorskip("pycocoevalcap")
+REFERENCES = [["a dog runs on the beach", "the dog is running"], ["two men play chess"], ["a red car in a street"]]
+PREDICTIONS = ["a dog runs on the sand", "two men play a game", "a car in a street"]
+
+
+@needs_java
+def test_coco_scores_match_even_with_carriage_returns(shared, tmp_path, scorer, monkeypatch, capsys):
+    golden = shared / "golden/coco"
+    results, references = (json.loads((golden / name).read_text()) for name in ("results.json", "references.json"))
+    for n, entry in enumerate(results[::7] + references["annotations"][::9]):
+        entry["caption"] = entry["caption"].replace(" ", ["\r", "\r\n", "\f", "\u2028"][n % 4], 1)
+    files = ["--predictions", dump(tmp_path / "p.json", results), "--references", dump(tmp_path / "r.json", references)]
+    monkeypatch.setattr("easyfirst.metrics.predictions.Scorer", lambda: nullcontext(scorer))  # METEOR starts once
+    monkeypatch.setattr("sys.argv", ["evaluate.py", *map(str, files), "--json"])
+    evaluate.main()
+    found = json.loads(capsys.readouterr().out)
+    assert {name: found[name] for name in METRICS} == pytest.approx(
+        json.loads((golden / "scores.json").read_text()), abs=1e-4
+    )
+
+
+@needs_java
+def test_tokeniser_cases(shared):
+    cases = json.loads((shared / "golden/coco/tokenizer_cases.json").read_text())
+    assert java.ptb_tokenise(tuple(case["input"] for case in cases)) == [case["output"] for case in cases]
+
+
+@needs_java
+@pytest.mark.parametrize(
+    ("name", "unpredicted"), [("pred_mdvc_ae_test.json", 229), ("pred_same_recipe_yc2_val.json", 0)]
+)
+def test_paragraph_scores_match_both_evaluators(shared, scorer, name, unpredicted):
+    golden = json.loads((shared / "golden/paragraphs/scores.json").read_text())[name]
+    predictions, _ = read_predictions(shared / "golden/paragraphs" / name)
+    references = read_references([shared / path for path in golden["references"]])
+    scores, facts = score(predictions, references, ("mart", "vltint"), scorer)
+    expected = {
+        f"{metric}_{protocol}": value for protocol in ("mart", "vltint") for metric, value in golden[protocol].items()
+    }
+    assert scores.values == pytest.approx(expected | {m: golden["diversity"][m] for m in ("div2", "re4")}, abs=1e-4)
+    assert facts["references_without_prediction"] == unpredicted
+
+
+@needs_java
+@pytest.mark.parametrize("protocol", ["coco", "vltint"])
+def test_line_breaks_and_meteors_separator_change_nothing(scorer, protocol):
+    clean = scorer(PREDICTIONS, REFERENCES, protocol).values
+    for mark in ("\n", "\r", "\f", "\u2028", "\x85", "\x0b"):
+        broken = [[text.replace(" ", mark, 1) for text in item] for item in REFERENCES]
+        assert scorer([text.replace(" ", mark, 2) for text in PREDICTIONS], broken, protocol).values == clean
+    barred = [[text.replace(" ", " ||| ", 1) for text in item] for item in REFERENCES]
+    assert scorer(PREDICTIONS, barred, "vltint").values["meteor"] == pytest.approx(clean["meteor"])
+
+
+@needs_java
+def test_empty_predictions_keep_their_places(scorer):
+    assert scorer(["", REFERENCES[1][0], ""], REFERENCES, "coco").items["rouge_l"] == [0, 100, 0]
+
+
+def test_a_broken_java_leaves_reasons_and_the_other_scores(tmp_path, monkeypatch):
+    (tmp_path / "java").write_text("#!/bin/sh\nexit 3\n")
+    (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with Scorer() as scorer:
+        coco, mart = (
+            scorer([f"{text} too" for text in PREDICTIONS], [item + ["x"] for item in REFERENCES], p)
+            for p in ("coco", "mart")
+        )
+    assert not coco.values and "exit status 3" in coco.missing["cider"] and coco.retry
+    assert list(mart.missing) == ["meteor"] and mart.values["cider"] > 0
+
+
+def test_scores_that_would_be_a_misleading_zero_are_missing(no_java):
+    with Scorer() as scorer:
+        assert "two or more" in scorer(PREDICTIONS[:1], REFERENCES[:1], "mart").missing["cider"]
+        russian = (["собака бежит", "кот спит"], [["собака бежит"], ["кот спит"]])
+        assert "drops" in scorer(*russian, "mart").missing["bleu4"]
+        assert scorer(*russian, "vltint").values["rouge_l"] == 100
+        assert scorer(["狗 在 跑", "猫 在 睡"], [["狗在跑"], ["猫在睡"]], "vltint").values["rouge_l"] == 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_validation_and_resampled_bleu_equal_pycocoevalcap(seed, no_java):
+    pick = random.Random(seed)
+
+    def sentence(shortest):
+        return pick.choices("abcde", k=pick.randint(shortest, 12))
+
+    references, predictions = (
+        [[sentence(1) for _ in range(pick.randint(1, 5))] for _ in range(30)],
+        [sentence(0) for _ in range(30)],
+    )
+    with Scorer() as scorer:
+        record = scorer(
+            [" ".join(words) for words in predictions], [[" ".join(w) for w in item] for item in references], "mart"
+        )
+    scores, counts = Validator(references)(predictions)
+    assert scores == pytest.approx({name: record.values[name] for name in scores})
+    assert counts.tolist() == record.items["bleu"] and bleu(counts, np.ones(30), 4) == pytest.approx(
+        record.values["bleu4"]
+    )
+
+
+def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
+    references = dump(
+        tmp_path / "r.json", {"annotations": [{"image_id": i, "caption": t} for i, t in enumerate(PREDICTIONS)]}
+    )
+    predictions = dump(
+        tmp_path / "p.json", [{"image_id": f"{i:04d}", "caption": t} for i, t in enumerate([*PREDICTIONS, "x"])]
+    )
+    found = score_files(predictions, [references], "vltint")
+    assert (found["rouge_l"], found["predictions_without_reference"]) == (100, 1)
+    references = dump(tmp_path / "r.json", {"v_a": "one two", "v_b": {"sentences": ["three", "four"]}})
+    found = score_files(dump(tmp_path / "p.json", {"results": {"b": [{"sentence": "three four"}]}}), [references], None)
+    assert (found["rouge_l"], found["references_without_prediction"], found["div2"]) == (50, 1, 50)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ([{"image_id": 7, "caption": "a"}], "no prediction matches.*'7' and '1'"),
+        ([{"image_id": 1, "caption": "a"}, {"image_id": "1", "caption": "b"}], "two captions for image 1"),
+        ([{"image_id": 1, "caption": None}], "null, not text"),
+        ([{"id": 1}], "'image_id' is missing"),
+    ],
+)
+def test_bad_predictions_are_named(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        score_files(dump(tmp_path / "p.json", content), [dump(tmp_path / "r.json", {"1": "a"})], None)
+
+
+@needs_spacy
+def test_verb_noun_pairs_of_known_sentences():
+    expected = {
+        "lift your left leg and bend the knees": [("lift", "leg"), ("bend", "knee")],
+        "lower the right knee": [("lower", "knee")],
+        "come back to the centre": [],
+        "Relax your arms, and lift your heart.": [("relax", "arm")],
+        "good now raise your left hand up high and breathe": [("raise", "hand")],
+        "straighten your back": [("straighten", "back")],
+        "okay turn your feet to the right": [("turn", "foot")],
+        "wave your right hand": [("wave", "hand")],
+    }
+    assert dict(zip(expected, verb_noun_pairs(tuple(expected)), strict=True)) == expected
+    assert language.lemmatise(["Lower your left legs 3 times"]) == [["lower", "your", "left", "leg", "time"]]
+
+
+@needs_spacy
+def test_recall_of_known_predictions():
+    references = [["lift your left leg and bend the knees"], ["lower the right knee"], ["come back to the centre"]]
+    assert recall(["lift your legs and knees", "lower the arm", "come back"], references) == {
+        "pair_recall": [50, 0, None],
+        "verb_recall": [50, 100, None],
+        "noun_recall": [100, 0, None],
+    }
