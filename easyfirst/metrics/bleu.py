@@ -8,7 +8,7 @@ from easyfirst.io import Array
 
 
 def bleu(counts: Array, weights: Array, n: int) -> Array:
-    """Corpus BLEU-n x100 under each row of item weights.
+    """Compute corpus BLEU-n x100 under each row of item weights.
 
     A row of `counts` is an item's length, its closest reference's length, and its 1- to 4-gram matches.
     """

@@ -9,8 +9,6 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from easyfirst.errors import held_signals
-
 MISSING = "Java is not installed"
 _JAVA = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
 # One processor makes Java pick its single-threaded collector, unless JAVA_TOOL_OPTIONS has named another.
@@ -26,19 +24,19 @@ def available() -> bool:
 
 
 def one_line(text: str) -> str:
-    """The programs read a caption a line, and take a carriage return, form feed or U+2028 for a line's end."""
+    """Put a caption on one line. Both programs take a carriage return, form feed or U+2028 for a line's end."""
     return " ".join(text.replace("\0", " ").encode(errors="replace").decode().split())
 
 
 def _complaint(output: bytes) -> str:
-    """The end of what Java printed, for a failure's reason."""
+    """Quote the end of what Java printed, for a failure's reason."""
     text = " ".join(output.decode(errors="replace").split())
     return f" (Java said: {text[-300:]})" if text else ""
 
 
 @functools.lru_cache(maxsize=8)
 def ptb_tokenise(texts: tuple[str, ...]) -> list[str]:
-    """pycocoevalcap's tokenisation, through a pipe: its own wrapper writes into its package's folder."""
+    """Tokenise as pycocoevalcap does, but through a pipe: its own wrapper writes into its package's folder."""
     from pycocoevalcap.tokenizer import ptbtokenizer as ptb
 
     if not available():
@@ -57,7 +55,7 @@ def ptb_tokenise(texts: tuple[str, ...]) -> list[str]:
 
 
 class Meteor:
-    """One METEOR process for many scorings, as it takes ten seconds to start. It ends when its parent does."""
+    """One METEOR process for many scorings, as it takes ten seconds to start. It ends when its input closes."""
 
     def __init__(self) -> None:
         self.scorer: Any = None
@@ -75,10 +73,9 @@ class Meteor:
                 self.meteor_p = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
 
             def __del__(self) -> None:
-                """The original waits here for a lock that a failed scoring never released."""
+                """Do nothing: the original waits here for a lock that a failed scoring never released."""
 
-        with held_signals():  # stopping halfway would leave a process that nobody knows of
-            self.scorer = Scorer()
+        self.scorer = Scorer()
 
     def __call__(
         self, references: dict[int, list[str]], predictions: dict[int, list[str]]

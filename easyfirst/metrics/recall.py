@@ -13,7 +13,7 @@ _OPENERS = {"and", "then", "now", "okay", "ok", "so", "good", "just", "please", 
 
 
 def _verb(noun: Any) -> str | None:
-    """The noun's head verb or, where the parser missed an imperative, the first word of its clause."""
+    """Find the noun's head verb or, where the parser missed an imperative, the first word of its clause."""
     clause: list[Any] = []
     for token in noun.doc[: noun.i]:
         clause = [] if token.is_punct or token.lower_ in _OPENERS else [*clause, token]
@@ -37,12 +37,12 @@ def _pairs(sentence: Any) -> list[tuple[str, str]]:
 
 @functools.lru_cache(maxsize=4)
 def verb_noun_pairs(captions: tuple[str, ...]) -> list[list[tuple[str, str]]]:
-    """Each raw caption's (verb, body part) pairs. A body part must be a noun, so "come back" has none."""
+    """Find each raw caption's (verb, body part) pairs. A body part must be a noun, so "come back" has none."""
     return [_pairs(sentence) for sentence in pipeline().pipe(captions)]
 
 
 def recall(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, list[float | None]]:
-    """Each item's pair, verb and noun recall in percent: the mean over its captions that have a pair, else None."""
+    """Compute each item's pair, verb and noun recall in percent, over its captions that have a pair, else None."""
     parsed = iter(verb_noun_pairs(tuple(caption for captions in references for caption in captions)))
     result: dict[str, list[float | None]] = {"pair_recall": [], "verb_recall": [], "noun_recall": []}
     for text, lemmas, captions in zip(predictions, lemmatise(predictions), references, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from easyfirst.io import Array
 
 LAMBDAS = (0, 1, 2)
-_FLOOR = 1e-6  # added to every variance
+_EPSILON = 1e-6  # added to every variance
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Mixture:
 
     @classmethod
     def fit(cls, x: Array, components: int, seed: int = 0, steps: int = 100, tolerance: float = 1e-3) -> Mixture:
-        """Expectation-maximisation from centres chosen as in k-means++."""
+        """Run expectation-maximisation from centres chosen as in k-means++."""
         x = x.astype(np.float64)
         rng = np.random.default_rng(seed)
         centres = [x[rng.integers(len(x))]]
@@ -33,7 +33,7 @@ class Mixture:
                 break
             centres.append(x[rng.choice(len(x), p=distance / distance.sum())])
         n = len(centres)
-        mixture = cls(np.full(n, 1 / n), np.stack(centres), np.tile(x.var(0) + _FLOOR, (n, 1)))
+        mixture = cls(np.full(n, 1 / n), np.stack(centres), np.tile(x.var(0) + _EPSILON, (n, 1)))
         before = -np.inf
         for _ in range(steps):
             joint = mixture._joint(x)
@@ -41,7 +41,7 @@ class Mixture:
             shares = np.exp(joint - total).T
             counts = shares.sum(1, keepdims=True) + 1e-15
             means = shares @ x / counts
-            mixture = cls(counts[:, 0] / len(x), means, np.maximum(shares @ x**2 / counts - means**2, 0) + _FLOOR)
+            mixture = cls(counts[:, 0] / len(x), means, np.maximum(shares @ x**2 / counts - means**2, 0) + _EPSILON)
             if abs(total.mean() - before) < tolerance:
                 break
             before = total.mean()
@@ -57,7 +57,7 @@ class Mixture:
 
 
 def ranks(scores: Array) -> Array:
-    """The rank, from 1, of scene i for sentence i, given (sentences, scenes) scores.
+    """Rank, from 1, scene i for sentence i, given (sentences, scenes) scores.
 
     Ties are averaged. Scores within rounding error tie, so a model that ignores the scene ranks at chance.
     """
@@ -66,5 +66,5 @@ def ranks(scores: Array) -> Array:
 
 
 def best_lambda(likelihood: Array, prior: Array) -> int:
-    """The weight that gives the lowest mean rank."""
+    """Choose the weight that gives the lowest mean rank."""
     return min(LAMBDAS, key=lambda weight: ranks(likelihood + weight * prior).mean())

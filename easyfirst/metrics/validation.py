@@ -23,7 +23,7 @@ def ngrams(words: Sequence[str], n: int) -> list[Gram]:
 
 class Validator:
     def __init__(self, references: Sequence[Sequence[Sequence[str]]]) -> None:
-        """`references` holds, for each item, the words of each of its references."""
+        """Count the n-grams of `references`, which holds the words of each reference of each item."""
         self.lengths = [[len(words) for words in item] for item in references]
         self.counts: list[dict[Gram, list[tuple[int, int]]]] = []  # for each item, each n-gram's (reference, count)s
         for item in references:
@@ -43,7 +43,7 @@ class Validator:
         return [math.sqrt(square) or 1.0 for square in squares]
 
     def _compare(self, words: Sequence[str], item: int) -> tuple[float, list[int]]:
-        """A text's CIDEr, from 0 to 10, and its BLEU counts."""
+        """Compute a text's CIDEr, from 0 to 10, and its BLEU counts."""
         lengths = self.lengths[item]
         norms = self.norms[item]
         counts = _count(words)
@@ -65,7 +65,7 @@ class Validator:
         return self._compare(words, item)[0]
 
     def __call__(self, predictions: Sequence[Sequence[str]]) -> tuple[dict[str, float], Array]:
-        """The scores, and each item's BLEU counts."""
+        """Return the scores, and each item's BLEU counts."""
         found = [self._compare(words, item) for words, item in zip(predictions, range(len(self.counts)), strict=True)]
         table = np.array([counts for _, counts in found])
         scores = {f"bleu{n}": float(bleu(table, np.ones(len(table)), n)) for n in (1, 4)}

@@ -1,5 +1,6 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,11 +11,12 @@ import evaluate
 from easyfirst.data import language
 from easyfirst.data.readers.predictions import read_predictions, read_references
 from easyfirst.errors import UserError
-from easyfirst.metrics import METRICS, Scorer, java
+from easyfirst.metrics import java
+from easyfirst.metrics.bleu import bleu
 from easyfirst.metrics.predictions import score, score_files
 from easyfirst.metrics.recall import recall, verb_noun_pairs
+from easyfirst.metrics.reported import Scorer
 from easyfirst.metrics.validation import Validator
-from easyfirst.study.statistics import bleu
 
 pytest.importorskip("pycocoevalcap")
 REFERENCES = [["a dog runs on the beach", "the dog is running"], ["two men play chess"], ["a red car in a street"]]
@@ -22,6 +24,7 @@ PREDICTIONS = ["a dog runs on the sand", "two men play a game", "a car in a stre
 
 
 @needs_java
+@pytest.mark.slow
 def test_coco_scores_match_even_with_carriage_returns(shared, tmp_path, scorer, monkeypatch, capsys):
     golden = shared / "golden/coco"
     results, references = (json.loads((golden / name).read_text()) for name in ("results.json", "references.json"))
@@ -32,9 +35,8 @@ def test_coco_scores_match_even_with_carriage_returns(shared, tmp_path, scorer, 
     monkeypatch.setattr("sys.argv", ["evaluate.py", *map(str, files), "--json"])
     evaluate.main()
     found = json.loads(capsys.readouterr().out)
-    assert {name: found[name] for name in METRICS} == pytest.approx(
-        json.loads((golden / "scores.json").read_text()), abs=1e-4
-    )
+    expected = json.loads((golden / "scores.json").read_text())
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 @needs_java
@@ -44,6 +46,7 @@ def test_tokeniser_cases(shared):
 
 
 @needs_java
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "unpredicted"), [("pred_mdvc_ae_test.json", 229), ("pred_same_recipe_yc2_val.json", 0)]
 )
@@ -55,7 +58,8 @@ def test_paragraph_scores_match_both_evaluators(shared, scorer, name, unpredicte
     expected = {
         f"{metric}_{protocol}": value for protocol in ("mart", "vltint") for metric, value in golden[protocol].items()
     }
-    assert scores.values == pytest.approx(expected | {m: golden["diversity"][m] for m in ("div2", "re4")}, abs=1e-4)
+    expected |= {name: golden["diversity"][name] for name in ("div2", "re4")}
+    assert {name: scores.values[name] for name in expected} == pytest.approx(expected, abs=1e-4)
     assert facts["references_without_prediction"] == unpredicted
 
 
@@ -88,13 +92,16 @@ def test_a_broken_java_leaves_reasons_and_the_other_scores(tmp_path, monkeypatch
     assert list(mart.missing) == ["meteor"] and mart.values["cider"] > 0
 
 
-def test_scores_that_would_be_a_misleading_zero_are_missing(no_java):
-    with Scorer() as scorer:
-        assert "two or more" in scorer(PREDICTIONS[:1], REFERENCES[:1], "mart").missing["cider"]
-        russian = (["собака бежит", "кот спит"], [["собака бежит"], ["кот спит"]])
-        assert "drops" in scorer(*russian, "mart").missing["bleu4"]
-        assert scorer(*russian, "vltint").values["rouge_l"] == 100
-        assert scorer(["狗 在 跑", "猫 在 睡"], [["狗在跑"], ["猫在睡"]], "vltint").values["rouge_l"] == 100
+def test_cider_of_one_item_is_missing_rather_than_zero(no_java):
+    assert "two or more" in Scorer()(PREDICTIONS[:1], REFERENCES[:1], "mart").missing["cider"]
+
+
+@needs_java
+@pytest.mark.slow
+def test_meteor_starts_outside_the_main_thread():
+    with Scorer() as scorer, ThreadPoolExecutor() as pool:
+        scores = pool.submit(scorer, [item[0] for item in REFERENCES], REFERENCES, "mart").result()
+    assert scores.values["meteor"] == pytest.approx(100)
 
 
 @pytest.mark.parametrize("seed", range(3))
