@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -12,8 +13,10 @@ import numpy as np
 
 from easyfirst.errors import require
 from easyfirst.io import replacing
-from easyfirst.report.formats import label
-from easyfirst.study.verdicts import Line, Table
+from easyfirst.report.findings import effects
+from easyfirst.report.layout import baseline_name, label
+from easyfirst.study.lines import Line
+from easyfirst.study.verdicts import Table
 
 _STYLE = {
     "text.parse_math": False,
@@ -30,25 +33,26 @@ def _series(table: Table, line: Line, name: Literal["curve", "ramps"]) -> list[l
     return [record[name] for record in records if record.get(name)]
 
 
-def _look(table: Table, line: Line) -> dict[str, Any]:
+def _line_style(table: Table, line: Line) -> dict[str, Any]:
     return {"label": line.row} | ({"color": "black"} if line.row == table.plan["baseline"] else {})
 
 
 def _legend(figure: Any, axes: Any) -> bool:
     handles, names = axes.get_legend_handles_labels()
     if handles:
-        figure.legend(handles, names, loc="outside right center")
+        figure.legend(handles, names, loc="outside lower center", ncols=3)
+        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(handles) / 3))
     return bool(handles)
 
 
 def _curves(figure: Any, table: Table) -> bool:
-    """Greedy validation BLEU against steps, at the table's first size: the mean over seeds, as far as all go."""
+    """Plot greedy validation BLEU against steps, at the first size: the mean over seeds, as far as all go."""
     for column, (axes, metric) in enumerate(zip(figure.subplots(1, 2), ("bleu1", "bleu4"), strict=True), 1):
         for line in table.measured:
             curves = _series(table, line, "curve")
             if curves and line.size == table.measured[0].size:
                 mean = np.mean([curve[: min(map(len, curves))] for curve in curves], 0)
-                axes.plot(mean[:, 0], mean[:, column], linewidth=1.2, **_look(table, line))
+                axes.plot(mean[:, 0], mean[:, column], linewidth=1.2, **_line_style(table, line))
         axes.set(xlabel="steps", ylabel=f"validation {label(metric)}")
     return _legend(figure, axes)
 
@@ -57,12 +61,14 @@ def _sizes(figure: Any, table: Table) -> bool:
     axes = figure.subplots()
     metric = table.plan["metrics"][0]
     for row in dict.fromkeys(line.row for line in table.measured):
-        lines = [line for line in table.measured if line.row == row and line.size and line.cells[metric].seeds]
+        lines = [line for line in table.measured if line.row == row and line.size and line.cells[metric].values]
         if lines:
-            points = [(line.size, line.cells[metric].mean, line.cells[metric].deviation or 0) for line in lines]
-            axes.errorbar(*zip(*points, strict=True), marker="o", markersize=3, capsize=2, **_look(table, lines[0]))
+            points = [(line.size, line.cells[metric].mean, line.cells[metric].std or 0) for line in lines]
+            axes.errorbar(
+                *zip(*points, strict=True), marker="o", markersize=3, capsize=2, **_line_style(table, lines[0])
+            )
     sizes = sorted({line.size for line in table.measured if line.size})
-    axes.set(xscale="log", xlabel="training items", ylabel=f"{label(metric)}, mean ± deviation")
+    axes.set(xscale="log", xlabel="training items", ylabel=f"{label(metric)}, mean ± standard deviation")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.minorticks_off()
     return _legend(figure, axes)
@@ -70,40 +76,37 @@ def _sizes(figure: Any, table: Table) -> bool:
 
 def _effects(figure: Any, table: Table) -> bool:
     axes = figure.subplots()
-    names = list[str]()
-    for line in table.lines:
-        comparison = table.difference(line)
-        if comparison:
-            colour = "#1b6ca8" if comparison.p_holm < 0.05 else "#888888"
-            axes.plot([comparison.effect.mean], [len(names)], "o", color=colour)
-            interval = comparison.effect.interval
-            if interval:
-                axes.plot(interval, [len(names)] * 2, color=colour)
-            names.append(f"{line.row}{f', {line.size:,}' if line.size else ''} (n = {comparison.effect.n})")
+    rows = effects(table)
+    for y, row in enumerate(rows):
+        colour = "#1b6ca8" if row.outcome in ("better", "worse") else "#888888"
+        axes.plot([row.effect.mean], [y], "o", color=colour)
+        if row.effect.interval:
+            axes.plot(row.effect.interval, [y, y], color=colour)
+    names = [f"{row.name} (n = {row.effect.n})" for row in rows]
+    figure.set_figheight(1.1 + 0.28 * len(names))
     axes.axvline(0, color="black", linewidth=0.8)
-    floors = [found for found in table.clearances if found.line.row == table.plan["baseline"]]
-    if len(floors) == 1 and not table.grouped and table.floor_metric == table.plan["compare_on"]:
-        axes.axvline(-floors[0].effect.mean, color="#b5442e", linestyle="--", linewidth=0.8, label=table.floor_row)
+    nearest = [found for found in table.clearances if found.line.row == table.plan["baseline"]]
+    if len(nearest) == 1 and not table.grouped and table.nearest_metric == table.plan["compare_on"]:
+        axes.axvline(
+            -nearest[0].effect.mean, color="#b5442e", linestyle="--", linewidth=0.8, label="nearest neighbours"
+        )
         _legend(figure, axes)
     axes.set_yticks(range(len(names)), names)
-    baseline = "the group's first row" if table.grouped else table.plan["baseline"]
-    what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus {baseline}"
-    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{what}, 95% interval; blue: Holm's p < 0.05")
-    figure.set_figheight(1.1 + 0.28 * len(names))
+    what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus {baseline_name(table)}"
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"{what}, 95% interval; blue: shown to differ")
     return bool(names)
 
 
-def _ladder(figure: Any, table: Table) -> bool:
-    """Each row's gain over its group's first row, against that row's score. The band is the margin."""
+def _across_models(figure: Any, table: Table) -> bool:
+    """Plot each row's gain over its group's first row, against that row's score. The band is the margin."""
     axes = figure.subplots()
     metric = table.plan["compare_on"]
     strengths = {line.group: line.cells[metric].mean for line in table.lines if line.row == line.against}
     series: dict[str, list[tuple[float, float, float]]] = {}
     for line in table.lines:
-        comparison = table.difference(line)
+        effect = table.difference(line).effect
         strength = strengths.get(line.group)
-        if comparison and strength is not None:
-            effect = comparison.effect
+        if effect and strength is not None:
             point = (strength, effect.mean, effect.half_width(effect.n) if effect.n > 1 else 0)
             series.setdefault(line.row.removeprefix(line.group).strip(" ,:"), []).append(point)
     if not series:
@@ -123,13 +126,13 @@ def _ladder(figure: Any, table: Table) -> bool:
 
 
 def _ramps(figure: Any, table: Table) -> bool:
-    """The noise and dropout that the last row's first run logged."""
+    """Plot the noise and dropout that the last row's first run logged."""
     found = _series(table, table.trained[-1], "ramps")
     if not found:
         return False
     epochs, noise, dropout = np.array(found[0], float).T
     for axes, values, name in zip(
-        figure.subplots(1, 2), (dropout, noise), ("dropout rate", "noise deviation"), strict=True
+        figure.subplots(1, 2), (dropout, noise), ("dropout rate", "standard deviation of the noise"), strict=True
     ):
         axes.plot(epochs, values, marker=".", color="#1b6ca8")
         axes.set(xlabel="epoch", ylabel=name, ylim=(0, None))
@@ -138,16 +141,16 @@ def _ramps(figure: Any, table: Table) -> bool:
 
 FIGURES: dict[str, tuple[str, Callable[[Any, Table], bool]]] = {
     "effects": ("Each row's difference from the baseline", _effects),
-    "ladder": ("Gain against the baseline's strength", _ladder),
+    "ladder": ("Comparison across models", _across_models),
     "curves": ("Learning curves", _curves),
     "sizes": ("Score against data size", _sizes),
-    "ramps": ("The two ramps", _ramps),
+    "ramps": ("The dropout and noise schedules", _ramps),
 }
 
 
-def draw(table: Table, folder: Path) -> list[tuple[str, bytes]]:
-    """Write the table's figures as PDF and SVG. Returns each one's title and SVG."""
-    drawn = []
+def draw(table: Table, folder: Path) -> dict[str, bytes]:
+    """Write the table's figures as PDF and SVG. Return the SVG of each by its name."""
+    drawn = {}
     for name in (name for name in table.plan["figures"] if name in FIGURES):
         title, plot = FIGURES[name]
         with require("matplotlib", "report").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
@@ -162,5 +165,5 @@ def draw(table: Table, folder: Path) -> list[tuple[str, bytes]]:
                 figure.savefig(content, format=kind, metadata=undated)
                 with replacing(folder / f"{table.name}_{name}.{kind}") as file:
                     file.write(content.getvalue())
-        drawn.append((title, content.getvalue()))
+        drawn[name] = content.getvalue()
     return drawn

@@ -13,8 +13,16 @@ ONE_SEED = "one seed shows no variation: run 3 or more, which also estimates how
 ONE_FILE = "the interval covers the test set and leaves out seeds: a verdict needs 2 or more files a system"
 
 
+def one_against_several(row: str, files: bool) -> str:
+    run = "file" if files else "run"
+    return (
+        f"the one {run} of {row} shows no variation, so the interval assumes that its seeds vary as the other side's: "
+        f"a verdict needs 2 or more {run}s on both sides"
+    )
+
+
 def pooled(effect: Effect, peers: Sequence[Effect]) -> Effect:
-    """The effect, with the mean variances of some like ones.
+    """Give the effect the mean variances of some like ones.
 
     A few seeds estimate one comparison's variances poorly. With shared ones, a larger effect never needs more seeds.
     """
@@ -27,7 +35,7 @@ def pooled(effect: Effect, peers: Sequence[Effect]) -> Effect:
 
 
 def seed_advice(effect: Effect, family: int, margin: float) -> str:
-    """`family` is the number of tests in the table."""
+    """Say how many seeds would settle a claim, or why none would. `family` is the number of tests in the table."""
     to_find = effect.seeds_needed(family, MOST_SEEDS)
     to_dismiss = effect.seeds_to_fit(margin)
     if to_dismiss and (not to_find or to_dismiss <= to_find):

@@ -5,9 +5,8 @@ from __future__ import annotations
 import bisect
 import functools
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,25 +17,16 @@ RESAMPLES = 1000
 ALPHA = 0.05
 MOST_SEEDS = 100  # advice beyond this would be a wild extrapolation from a few
 
-# The largest difference that is of no interest. A point of CIDEr goes with about half a point of the others.
-MARGINS = {"cider": 1.0, "bleu1": 1.0, "bleu4": 0.5, "meteor": 0.5, "rouge_l": 0.5, "div2": 1.0, "re4": 0.5}
-MARGINS |= {"hit20": 1.0, "pair_recall": 1.0, "verb_recall": 1.0, "noun_recall": 1.0, "saving": 5.0}
-
-
-def default_margin(metric: str) -> float:
-    """0, which nothing lies inside, for a metric whose scale depends on the data."""
-    return MARGINS.get(re.sub("^early_|_(mart|vltint|without_intercepts)$", "", metric), 0.0)
-
 
 @functools.lru_cache(maxsize=4)
 def _resamples(items: int) -> Array:
-    """How often each item is drawn in each bootstrap sample. All runs share these, which pairs them."""
+    """Count how often each item is drawn in each bootstrap sample. All runs share these, which pairs them."""
     draws = np.random.default_rng(0).integers(items, size=(RESAMPLES, items))
     return np.stack([np.ones(items), *(np.bincount(row, minlength=items) for row in draws)])
 
 
 def replicates(value: float, per_item: Sequence[object] | None = None, order: int = 0) -> Array:
-    """A run's score, then that score on each resample of the test set.
+    """Return a run's score, then that score on each resample of the test set.
 
     `per_item` holds the values whose mean is the score (None where an item has none), or BLEU's
     counts with their `order`. Without it, the score does not depend on a test set.
@@ -56,7 +46,7 @@ _ANGLES, _ANGLE_WEIGHTS = np.polynomial.legendre.leggauss(200)
 
 
 def t_tail(t: float, df: float) -> float:
-    """P(|T| > t) for Student's t, by quadrature: with t = sqrt(df) / tan(x), the density is sin(x)^(df-1)."""
+    """Integrate P(|T| > t) for Student's t: with t = sqrt(df) / tan(x), the density is sin(x)^(df-1)."""
     df = min(df, 1e4)
     end = math.atan2(math.sqrt(df), abs(t))
     area = end / 2 * _ANGLE_WEIGHTS @ np.sin(end / 2 * (_ANGLES + 1)) ** (df - 1)
@@ -83,7 +73,7 @@ class Effect:
 
     @classmethod
     def of(cls, values: Array) -> Effect:
-        """From (seeds, 1 + resamples) values, such as the differences between two rows' replicates."""
+        """Estimate from (seeds, 1 + resamples) values, such as the differences between two rows' replicates."""
         n = len(values)
         scores = values[:, 0]
         resampled = values[:, 1:]
@@ -94,8 +84,15 @@ class Effect:
         test = max(0.0, resampled.mean(0).var() - peculiar / n)
         return cls(float(scores.mean()), n, float(max(scores.var(ddof=1), peculiar)), float(test))
 
+    def against_one_run(self) -> Effect:
+        """Widen the interval where one side is a single run, taking its seed variance to be the other side's.
+
+        The variance of the difference is then s²/n + s².
+        """
+        return replace(self, seed_variance=(self.n + 1) * self.seed_variance)
+
     def _error(self, n: int) -> tuple[float, float]:
-        """The standard error with n seeds, and Satterthwaite's degrees of freedom, held to twice the seeds'."""
+        """Return the standard error with n seeds, and Satterthwaite's degrees of freedom, at most 2 (n - 1)."""
         seeds = self.seed_variance / n
         total = seeds + self.test_variance
         return math.sqrt(total), (n - 1) * min(2.0, (total / seeds) ** 2 if seeds else math.inf)
@@ -114,16 +111,16 @@ class Effect:
         return self.mean - self.half_width(self.n), self.mean + self.half_width(self.n)
 
     def half_width(self, n: int) -> float:
-        """Of the 95% interval, with n seeds."""
+        """Return half the width of the 95% interval with n seeds."""
         error, df = self._error(n)
         return t_critical(ALPHA, df) * error
 
     def inside(self, margin: float) -> bool:
-        """Whether the whole interval lies between -margin and margin."""
+        """Tell whether the whole interval lies between -margin and margin."""
         return self.n > 1 and abs(self.mean) + self.half_width(self.n) < margin
 
     def seeds_to_fit(self, margin: float, most: int = MOST_SEEDS) -> int | None:
-        """The seeds that would bring the interval inside a margin, if the mean stayed where it is."""
+        """Count the seeds that would bring the interval inside a margin, if the mean stayed where it is."""
 
         def enough(n: int) -> bool:
             return abs(self.mean) + self.half_width(n) < margin
@@ -131,7 +128,7 @@ class Effect:
         return bisect.bisect(range(most), False, self.n + 1, key=enough) if self.n > 1 and enough(most) else None
 
     def seeds_needed(self, family: int, most: int = 1000) -> int | None:
-        """The seeds that would find an effect of this size four times in five, in a table of `family` tests."""
+        """Count the seeds that would find an effect of this size four times in five, in a table of `family` tests."""
 
         def enough(n: int) -> bool:
             error, df = self._error(n)
@@ -141,7 +138,7 @@ class Effect:
 
 
 class EffectOfOneRun(Effect):
-    """Its interval covers the choice of test items alone. Nothing is known of seeds, so it has no p and no verdict."""
+    """One run minus another. Its interval covers the choice of test items alone, and it has no p-value."""
 
     @classmethod
     def of(cls, values: Array) -> Effect:
@@ -154,7 +151,7 @@ class EffectOfOneRun(Effect):
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjusted p-values. NaN, for a comparison with one seed, stays NaN."""
+    """Adjust p-values by Holm's method. NaN, for a comparison with one seed, stays NaN."""
     adjusted = [math.nan] * len(p_values)
     largest = 0.0
     order = sorted((i for i, p in enumerate(p_values) if not math.isnan(p)), key=lambda i: p_values[i])
@@ -164,7 +161,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def verdict(effect: Effect, adjusted_p: float, sign: int, margin: float = 0.0) -> str:
-    """On a claim that the effect has this sign. An effect inside the margin is negligible even if it is real."""
+    """Judge a claim that the effect has this sign. An effect inside the margin is negligible even if it is real."""
     if effect.inside(margin):
         return "negligible"
     if not adjusted_p < ALPHA:

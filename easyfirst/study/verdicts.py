@@ -1,89 +1,78 @@
-"""The tables and verdicts that follow from a results folder's plans and scores."""
+"""A table's comparisons and verdicts. `compare` alone decides whether a comparison is fair enough for a verdict."""
 
 from __future__ import annotations
 
 import math
-import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from easyfirst.errors import UserError, how_many
-from easyfirst.io import Array, read_json
+from easyfirst.io import read_json
+from easyfirst.metrics.registry import lookup
 from easyfirst.runs.folder import Samples
-from easyfirst.study import advice
-from easyfirst.study.earlier import latest_fingerprint
+from easyfirst.study import advice, earlier
+from easyfirst.study.lines import UNFINISHED, Cell, Line, read_cell, same_items, shared_seeds
 from easyfirst.study.plans import PlanLine, StoredPlan
-from easyfirst.study.statistics import Effect, EffectOfOneRun, default_margin, holm, replicates, verdict
+from easyfirst.study.regression import fitted_line
+from easyfirst.study.statistics import Effect, EffectOfOneRun, holm, verdict
 from easyfirst.study.stored import RunRecord, read_stored
 from easyfirst.study.table_specs import REGRESSION, Claim
 
+__all__ = ["UNFINISHED", "Clearance", "Comparison", "Table", "Verdict", "compare", "load_tables"]
 
-@dataclass
-class Cell:
-    """One metric of one line. `values` has a row for each seed: the score, then the score on each resample."""
-
-    seeds: list[int] = field(default_factory=list)
-    values: Array = field(default_factory=lambda: np.zeros((0, 1)))
-    reason: str = ""  # why a seed, or every seed, has no value
-    items: str = ""  # what was scored, and when; cells compare only if this is equal
-    references: str = ""  # and this, where both recorded it
-    repeated: bool = False  # one run, which no seed changes, stands for every seed
-
-    @property
-    def n(self) -> int:
-        return min(len(self.seeds), 1) if self.repeated else len(self.seeds)
-
-    @property
-    def mean(self) -> float | None:
-        return float(self.values[:, 0].mean()) if self.seeds else None
-
-    @property
-    def deviation(self) -> float | None:
-        return float(self.values[:, 0].std(ddof=1)) if self.n > 1 else None
-
-
-@dataclass
-class Line:
-    row: str
-    size: int | None
-    note: str
-    paper: dict[str, float]
-    runs: list[list[str]]  # for each seed, the runs whose mean is its value
-    cells: dict[str, Cell]
-    against: str = ""  # the row that it is compared with; empty for a floor
-    group: str = ""
+_OTHER_ITEMS = "scored on different items, against different references or at different steps"
+_OTHER_DATA = "This table comes from an earlier version of the data than this folder's last sweep used"
 
 
 @dataclass
 class Comparison:
-    effect: Effect
-    p_holm: float
+    """One row minus another. It has a p-value and a verdict only if nothing stands in the way."""
+
+    effect: Effect | None
+    obstacle: str = ""
+    p_holm: float = math.nan
+
+    def outcome(self, sign: int, margin: float) -> str:
+        """Judge the claim that the difference has this sign."""
+        if self.obstacle or not self.effect:
+            return "inconclusive"
+        return verdict(self.effect, self.p_holm, sign, margin)
 
 
-UNFINISHED = "a run has not finished"
-_OTHER_ITEMS = "scored on different items, against different references or at different steps"
-_OTHER_DATA = "This table comes from an earlier version of the data than this folder's last sweep used"
+def compare(ours: Sequence[Cell], theirs: Sequence[Cell], names: tuple[str, str], files: bool = False) -> Comparison:
+    """Compare two rows seed by seed, on the mean over their cells: one for each training size.
 
-CLEARS = "clears"
-WITHIN_NOISE = "within noise"
-NOT_ABOVE = "does not clear"
+    A verdict needs the same items, a change that took effect, and two or more distinct runs on both sides.
+    `files` says that the runs are a user's prediction files.
+    """
+    cells = [*ours, *theirs]
+    seeds = shared_seeds(cells)
+    if not seeds:
+        reasons = [cell.reason for cell in cells if cell.reason]
+        return Comparison(None, reasons[0] if reasons else "the rows have no scores in common")
+    if not same_items(cells):
+        return Comparison(None, f"the rows were {_OTHER_ITEMS}")
 
+    runs = [Counter(tuple(cell.runs[seed] for cell in side) for seed in seeds) for side in (ours, theirs)]
+    differences = np.mean([a.stack(seeds) - b.stack(seeds) for a, b in zip(ours, theirs, strict=True)], 0)
+    if runs[0] == runs[1]:
+        alike = "have the same predictions" if files else "train alike"
+        return Comparison(None, f"the two rows {alike}, so there is nothing to compare")
+    if not differences.any():
+        return Comparison(None, "the two rows score exactly alike with every seed, so the change took no effect")
 
-@dataclass
-class Clearance:
-    """A trained line's score minus the floor's."""
-
-    line: Line
-    effect: Effect
-
-    @property
-    def outcome(self) -> str:
-        if self.effect.mean <= 0:
-            return NOT_ABOVE
-        return CLEARS if self.effect.interval and self.effect.interval[0] > 0 else WITHIN_NOISE
+    single = [name for name, distinct in zip(names, runs, strict=True) if len(distinct) == 1]
+    if len(single) == 2 and files:
+        return Comparison(EffectOfOneRun.of(differences), advice.ONE_FILE)
+    if len(single) == 2:
+        return Comparison(Effect.of(differences[:1]), advice.ONE_SEED)
+    if single:
+        return Comparison(Effect.of(differences).against_one_run(), advice.one_against_several(single[0], files))
+    return Comparison(Effect.of(differences))
 
 
 @dataclass
@@ -91,96 +80,22 @@ class Verdict:
     table: str
     claim: Claim
     outcome: str
-    comparison: Comparison | None
+    comparison: Comparison
     advice: str
 
 
-def _cost(record: RunRecord, metric: str) -> float | None:
-    """Times include validation, and a second stage's include the first. None if the metric is not a recorded cost."""
-    amounts = {
-        "parameters": (record.get("setup", {}).get("parameters"), 1e6),
-        "minutes": (record.get("seconds"), 60),
-        "cpu_minutes": (record.get("cpu_seconds"), 60),
-    }
-    amount, unit = amounts.get(metric, (None, 1))
-    return None if amount is None else amount / unit
+@dataclass
+class Clearance:
+    """A trained line's score minus the nearest-neighbour baseline's."""
 
+    line: Line
+    effect: Effect
 
-def _cell(line: PlanLine, metric: str, plan: StoredPlan, records: dict[str, RunRecord]) -> Cell:
-    cell = Cell(reason=line["reason"])
-    rows = []
-    counts = re.fullmatch(r"(.*bleu)(\d)(.*)", metric)
-    for seed, names in enumerate(line["runs"]):
-        found = []
-        for name in names:
-            scores = records[name].get("splits", {}).get(plan["split"])
-            problem = plan["problems"].get(name, UNFINISHED)
-            if problem != UNFINISHED or scores is None:  # stored scores outlive their run's folder
-                cell.reason = problem
-            elif (cost := _cost(records[name], metric)) is not None:
-                found.append(replicates(cost))
-            elif metric not in scores["values"]:
-                cell.reason = scores["missing"].get(metric, f"these runs measure no {metric}")
-            else:
-                items = scores["items"].get(counts[1] + counts[3] if counts else metric)
-                found.append(replicates(scores["values"][metric], items, int(counts[2]) if counts else 0))
-                cell.references = scores.get("references", "")
-                when = [records[name]["settings"].get(key) for key in ("stage1_epochs", "epochs")]
-                cell.items = f"{scores['ids']} {when}" if metric.startswith("early_") else scores["ids"]
-        if len(found) == len(names):
-            cell.seeds.append(seed)
-            rows.append(np.mean(found, 0))
-    cell.values = np.array(rows)
-    cell.repeated = all(names == line["runs"][0] for names in line["runs"])
-    return cell
-
-
-def _comparable(cells: Sequence[Cell]) -> bool:
-    return len({cell.items for cell in cells}) == 1 and len({cell.references for cell in cells} - {""}) <= 1
-
-
-def _paired(cells: Sequence[Cell]) -> tuple[list[int], list[Array]]:
-    """The seeds that all these cells have, and each cell's values for them. No seeds, if they do not compare."""
-    seeds = sorted(set.intersection(*(set(cell.seeds) for cell in cells))) if _comparable(cells) else []
-    return seeds, [cell.values[[cell.seeds.index(seed) for seed in seeds]] for cell in cells]
-
-
-def regression(sizes: Sequence[int], scores: Array, vanilla: Array, at: float) -> Array:
-    """Fit score = a ln(size) + b to each column of (sizes, columns) scores. Returns the rows of REGRESSION.
-
-    A saving is the percentage of `at` items that the fit can spare and still reach vanilla's fit at `at`.
-    """
-    x = np.log(np.array(sizes, float))
-    a, b = np.polyfit(x, scores, 1)
-    a0, b0 = np.polyfit(x, vanilla, 1)
-    needed = np.stack([a0 * math.log(at) + b0 - b, a0 * math.log(at)]) / np.maximum(a, 1e-9)
-    savings = 100 * (1 - np.exp(np.minimum(needed - math.log(at), 10)))
-    return np.stack([a, b, a * x.std() / np.maximum(scores.std(0), 1e-12), *savings])
-
-
-def _regression_line(own: list[Line], baseline: list[Line], metric: str, at: float) -> Line:
-    """The fit to the mean over seeds. Each seed's value is a jackknife pseudo-value, centred on that fit."""
-    cells = [line.cells[metric] for line in own + baseline]
-    sizes = [line.size or 1 for line in own]
-    seeds, values = _paired(cells)
-    reason = next((cell.reason for cell in cells if cell.reason), "")
-    empty = {name: Cell(reason=reason) for name in REGRESSION}
-    line = Line(own[0].row, None, own[0].note, own[0].paper, [], empty, own[0].against)
-    if seeds:
-        stacked = np.stack(values, 1)
-        n = len(seeds)
-
-        def fit(subset: Array) -> Array:
-            mean = subset.mean(0)
-            return regression(sizes, mean[: len(own)], mean[len(own) :], at)
-
-        without = np.stack([fit(np.delete(stacked, i, 0) if n > 1 else stacked) for i in range(n)])
-        pseudo = fit(stacked) + (n - 1) * (without.mean(0) - without)
-        for i, name in enumerate(REGRESSION):
-            flat = name.startswith("saving") and pseudo[:, 0, 0].mean() <= 0
-            fitted = Cell(seeds, pseudo[:, i], reason, repeated=cells[0].repeated)
-            line.cells[name] = Cell(reason="the score does not rise with the data") if flat else fitted
-    return line
+    @property
+    def outcome(self) -> str:
+        if self.effect.mean <= 0:
+            return "does not clear"
+        return "clears" if self.effect.interval and self.effect.interval[0] > 0 else "within noise"
 
 
 class Table:
@@ -195,32 +110,50 @@ class Table:
         self.records: dict[str, RunRecord] = {
             name: read_stored(folder / "scores" / f"{name}.json") for name in sorted(names)
         }
-        fitted = plan["kind"] == "regression"
-        compared = [] if fitted else [plan["compare_on"], *(claim["metric"] for claim in plan["claims"])]
-        self.floor_row = plan["floor"]["row"] if "floor" in plan else None
-        self.floor_metric = plan["floor"]["metric"] if "floor" in plan else ""
-        self.floor_rows = {self.floor_row, *(entry.get("floor") for entry in plan["lines"])} - {None}
-        self.measured: list[Line] = []  # as planned; a regression's `lines` are fits to these
-        for entry in plan["lines"]:
-            cells = {metric: _cell(entry, metric, plan, self.records) for metric in {*plan["metrics"], *compared}}
-            line = Line(entry["row"], entry["size"], entry["note"], entry["paper"], entry["runs"], cells)
-            line.against = "" if line.row in self.floor_rows else entry.get("against", plan["baseline"])
-            line.group = entry.get("group", "")
-            self.measured.append(line)
+        self.nearest_row = plan["floor"]["row"] if "floor" in plan else ""
+        self.nearest_metric = plan["floor"]["metric"] if "floor" in plan else ""
+        self.nearest_rows = {entry.get("floor", self.nearest_row) for entry in plan["lines"]} | {self.nearest_row}
+        self.outdated = earlier.is_outdated(folder, plan)
+        self.notes = [f"{_OTHER_DATA}."] if self.outdated else []
+        self.notes += plan["notes"]
+
+        self.measured = [self._read_line(entry) for entry in plan["lines"]]
         self.lines = self.measured
         self.metrics = plan["metrics"]
-        self.notes = list(plan["notes"])
-        if fitted:
-            rows = {line.row: self.row(line.row) for line in self.lines}
-            metric = plan["metrics"][0]
-            baseline = rows[plan["baseline"]]
-            at = plan["saving_at"] or baseline[len(baseline) // 2].size or 1
-            self.lines = [_regression_line(own, baseline, metric, at) for own in rows.values()]
-            for line in self.row(self.floor_row or ""):
-                line.cells |= {name: Cell(reason="only a trained row can save data") for name in REGRESSION[3:]}
-            self.metrics = REGRESSION
-            self.notes.append(f"Fits of {metric} = a ln(items) + b. Savings are percentages of {at:,} items.")
-        scored = [r["splits"][plan["split"]] for r in self.records.values() if plan["split"] in r.get("splits", {})]
+        if plan["kind"] == "regression":
+            self._fit()
+        self._describe_scoring()
+        self.comparisons = self._compare_all()
+        self.clearances = self._compare_with_nearest()
+
+    def _read_line(self, entry: PlanLine) -> Line:
+        plan = self.plan
+        metrics = set(plan["metrics"])
+        if plan["kind"] != "regression":
+            metrics |= {plan["compare_on"], *(claim["metric"] for claim in plan["claims"])}
+        if plan.get("given_files") and len(entry["runs"]) == 1:  # it is set against every file of the others
+            entry = entry | {"runs": entry["runs"] * max(len(other["runs"]) for other in plan["lines"])}
+        cells = {metric: read_cell(entry, metric, plan, self.records) for metric in metrics}
+        against = "" if entry["row"] in self.nearest_rows else entry.get("against", plan["baseline"])
+        group = entry.get("group", "")
+        return Line(entry["row"], entry["size"], entry["note"], entry["paper"], entry["runs"], cells, against, group)
+
+    def _fit(self) -> None:
+        """Replace each row's lines, one for each training size, by their regression."""
+        rows = {line.row: self.row(line.row) for line in self.measured}
+        metric = self.plan["metrics"][0]
+        baseline = rows[self.plan["baseline"]]
+        at = self.plan["saving_at"] or baseline[len(baseline) // 2].size or 1
+        self.lines = [fitted_line(own, baseline, metric, at) for own in rows.values()]
+        for line in self.row(self.nearest_row):
+            line.cells |= {name: Cell(reason="only a trained row can save data") for name in REGRESSION[3:]}
+        self.metrics = REGRESSION
+        self.notes.append(f"Fits of {metric} = a ln(items) + b. Savings are percentages of {at:,} items.")
+
+    def _describe_scoring(self) -> None:
+        split = self.plan["split"]
+        scored = [record["splits"][split] for record in self.records.values() if split in record.get("splits", {})]
+        self.signatures = sorted({scores["signature"] for scores in scored})
         absent = max((scores["references_without_prediction"] for scores in scored), default=0)
         if absent:
             self.notes.append(f"{absent} reference videos have no prediction and count as empty.")
@@ -230,135 +163,97 @@ class Table:
                 f"{how_many(len(empty), 'run')} had empty predictions, up to {max(empty)} each. A model that has "
                 "trained too little gives those, above all with beam search."
             )
-        self.signatures = sorted({scores["signature"] for scores in scored})
-        fingerprints = {record["settings"].get("data") for record in self.records.values() if record} - {None}
-        fingerprints |= {plan["fingerprint"]} if "fingerprint" in plan else set()
-        self.outdated = bool(fingerprints) and latest_fingerprint(folder) not in (None, *fingerprints)
-        if self.outdated:
-            self.notes.insert(0, f"{_OTHER_DATA}.")
-        self.twins = {entry["row"]: entry["same_as"] for entry in plan["lines"] if "same_as" in entry}
-        self._compare()
-        self.clearances = self._clearances()
+
+    def _compare(self, row: str, against: str, metric: str, size: int | None) -> Comparison:
+        """Compare two rows at one size or, for None, over all the sizes that both have."""
+        ours = {line.size: line.cells[metric] for line in self.row(row) if size in (None, line.size)}
+        theirs = {line.size: line.cells[metric] for line in self.row(against)}
+        sizes = [size for size in ours if size in theirs]
+        files = self.plan.get("given_files", False)
+        return compare([ours[size] for size in sizes], [theirs[size] for size in sizes], (row, against), files)
+
+    def _compare_all(self) -> dict[tuple[str, str, str, int | None], Comparison]:
+        """Make every row's comparison and every claim's, as one family for Holm's correction."""
+        tests = [(line.row, line.against, self.plan["compare_on"], line.size) for line in self.compared]
+        tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
+        comparisons = {test: self._compare(*test) for test in tests}
+        fair = [(found, found.effect.p) for found in comparisons.values() if found.effect and not found.obstacle]
+        for (found, _), p in zip(fair, holm([p for _, p in fair]), strict=True):
+            found.p_holm = p
+        return comparisons
+
+    def _compare_with_nearest(self) -> list[Clearance]:
+        """Set each trained line against its nearest-neighbour baseline, which has no seeds to vary."""
+        nearest = {(line.row, line.size): line for line in self.measured if line.row in self.nearest_rows}
+        found = []
+        for line, entry in zip(self.measured, self.plan["lines"], strict=True):
+            baseline = nearest.get((entry.get("floor", self.nearest_row), line.size))
+            if line.row in self.nearest_rows or not baseline or entry.get("other_items"):
+                continue
+            cells = [line.cells[self.nearest_metric], baseline.cells[self.nearest_metric]]
+            seeds = shared_seeds(cells)
+            if seeds and same_items(cells):
+                found.append(Clearance(line, Effect.of(cells[0].stack(seeds) - cells[1].stack(seeds))))
+        return found
 
     @property
     def trained(self) -> list[Line]:
-        """The measured lines without the floor's."""
-        return [line for line in self.measured if line.row not in self.floor_rows]
+        return [line for line in self.measured if line.row not in self.nearest_rows]
+
+    @property
+    def compared(self) -> list[Line]:
+        """List the lines that are set against a baseline row."""
+        return [line for line in self.lines if line.against not in ("", line.row)]
 
     @property
     def grouped(self) -> bool:
         return any(line.group for line in self.lines)
 
-    def margin(self, metric: str) -> float:
-        return self.plan.get("margins", {}).get(metric, default_margin(metric))
+    def row(self, name: str) -> list[Line]:
+        return [line for line in self.lines if line.row == name]
 
-    def _clearances(self) -> list[Clearance]:
-        floors = {(line.row, line.size): line for line in self.measured if line.row in self.floor_rows}
-        found = []
-        for line, entry in zip(self.measured, self.plan["lines"], strict=True):
-            floor = floors.get((entry.get("floor", self.floor_row or ""), line.size))
-            if line.row in self.floor_rows or not floor or entry.get("other_items"):
-                continue
-            seeds, values = _paired([line.cells[self.floor_metric], floor.cells[self.floor_metric]])
-            if seeds:
-                found.append(Clearance(line, Effect.of(values[0] - values[1])))
-        return found
+    def margin(self, metric: str) -> float:
+        return self.plan.get("margins", {}).get(metric, lookup(metric).margin)
+
+    def samples(self, line: Line) -> Samples:
+        """Read the samples of the line's first run, where this machine has them."""
+        path = self.folder / "samples" / f"{line.runs[0][0]}.json" if line.runs else None
+        return read_json(path) if path and path.exists() else {}
 
     def clearance(self, line: Line) -> Clearance | None:
         return next((found for found in self.clearances if found.line is line), None)
 
-    def row(self, name: str) -> list[Line]:
-        return [line for line in self.lines if line.row == name]
-
-    def samples(self, line: Line) -> Samples:
-        """Those of the line's first run, where this machine has them."""
-        path = self.folder / "samples" / f"{line.runs[0][0]}.json" if line.runs else None
-        return read_json(path) if path and path.exists() else {}
-
-    def _alike(self, row: str, other: str) -> bool:
-        return self.twins.get(row, row) == self.twins.get(other, other)
-
-    def obstacle(self, line: Line) -> str:
-        """Why a line with scores shows no difference from its baseline, if the cause lies in what was scored."""
-        lines = [line, *(other for other in self.row(line.against) if other.size == line.size)]
-        cells = [each.cells[self.plan["compare_on"]] for each in lines]
-        if all(cell.seeds for cell in cells) and not _comparable(cells):
-            return f"not compared with {line.against}: {_OTHER_ITEMS}"
-        return ""
-
-    def _effect(self, row: str, against: str, metric: str, size: int | None) -> Effect | None:
-        """The paired difference at one size or, for None, its mean over the sizes that both rows have."""
-        theirs = {line.size: line.cells[metric] for line in self.row(against)}
-        if self._alike(row, against):
-            return None
-        ours = [line for line in self.row(row) if size in (None, line.size) and line.size in theirs]
-        cells = [cell for line in ours for cell in (line.cells[metric], theirs[line.size])]
-        seeds, values = _paired(cells) if cells else ([], [])
-        kind = EffectOfOneRun if self.plan.get("given_files") and all(cell.n == 1 for cell in cells) else Effect
-        return kind.of(np.mean(values[::2], 0) - np.mean(values[1::2], 0)) if seeds else None
-
-    def _compare(self) -> None:
-        """The rows' differences from the baseline and the claims are one family for Holm's correction.
-
-        The floor is no hypothesis of the table, so it stays out of the family.
-        """
-        metric = self.plan["compare_on"]
-        compared = [line for line in self.lines if line.against not in ("", line.row)]
-        tests = [(line.row, line.against, metric, line.size) for line in compared]
-        tests += [(claim["row"], claim["against"], claim["metric"], None) for claim in self.plan["claims"]]
-        found = {test: self._effect(*test) for test in tests}
-        effects = {test: effect for test, effect in found.items() if effect}
-        adjusted = holm([effect.p for effect in effects.values()])
-        self.comparisons = {test: Comparison(effects[test], p) for test, p in zip(effects, adjusted, strict=True)}
-
-    def difference(self, line: Line) -> Comparison | None:
-        return self.comparisons.get((line.row, line.against, self.plan["compare_on"], line.size))
+    def difference(self, line: Line) -> Comparison:
+        """Look up the line's comparison with its baseline. A baseline's own has no effect."""
+        return self.comparisons.get((line.row, line.against, self.plan["compare_on"], line.size), Comparison(None))
 
     def _verdict(self, claim: Claim) -> Verdict:
-        comparison = self.comparisons.get((claim["row"], claim["against"], claim["metric"], None))
-        if comparison is None:
-            reasons = (
-                line.cells[claim["metric"]].reason for line in self.row(claim["row"]) + self.row(claim["against"])
-            )
-            reason = next(filter(None, reasons), f"the rows were {_OTHER_ITEMS}")
-            if self._alike(claim["row"], claim["against"]):
-                alike = "have the same predictions" if self.plan.get("given_files") else "train alike"
-                reason = f"the two rows {alike}, so there is nothing to compare"
-            return Verdict(self.name, claim, "inconclusive", None, f"no result: {reason}")
-        sign = 1 if claim["expect"] == "higher" else -1
-        outcome = verdict(comparison.effect, comparison.p_holm, sign, self.margin(claim["metric"]))
-        alone = advice.ONE_FILE if self.plan.get("given_files") else advice.ONE_SEED
-        return Verdict(self.name, claim, outcome, comparison, alone if comparison.effect.n < 2 else "")
+        comparison = self.comparisons[claim["row"], claim["against"], claim["metric"], None]
+        outcome = comparison.outcome(1 if claim["expect"] == "higher" else -1, self.margin(claim["metric"]))
+        reason = comparison.obstacle if comparison.effect else f"no result: {comparison.obstacle}"
+        return Verdict(self.name, claim, outcome, comparison, reason)
 
     def verdicts(self) -> list[Verdict]:
+        """Judge each claim, and say what would settle those that are inconclusive."""
         verdicts = [self._verdict(claim) for claim in self.plan["claims"]]
-        unsettled = [
-            (found, found.comparison.effect)
-            for found in verdicts
-            if found.outcome == "inconclusive" and found.comparison and found.comparison.effect.n > 1
-        ]
         groups = {line.row: line.group for line in self.lines}
-
-        def kind(claim: Claim) -> tuple[str, str]:
-            return claim["metric"], groups.get(claim["row"], "")
-
-        for found, effect in unsettled:
-            peers = [peer for other, peer in unsettled if kind(other.claim) == kind(found.claim)]
-            typical = advice.pooled(effect, peers)
-            found.advice = advice.seed_advice(typical, len(self.comparisons), self.margin(found.claim["metric"]))
-        for found in verdicts if self.plan.get("given_files") else ():
-            counts = {
-                row: self.row(row)[0].cells[found.claim["metric"]].n
-                for row in (found.claim["row"], found.claim["against"])
-            }
-            if min(counts.values()) == 1 < max(counts.values()):
-                found.advice = f"about the one file of {min(counts, key=counts.__getitem__)}, whose seeds are left out"
-        for found in verdicts if self.outdated else ():
-            found.advice = "; ".join(filter(None, [_OTHER_DATA, found.advice]))
+        unsettled: dict[tuple[str, str], list[tuple[Verdict, Effect]]] = {}
+        for found in verdicts:
+            if found.outcome == "inconclusive" and found.comparison.effect and not found.comparison.obstacle:
+                kind = (found.claim["metric"], groups.get(found.claim["row"], ""))
+                unsettled.setdefault(kind, []).append((found, found.comparison.effect))
+        family = sum(comparison.effect is not None for comparison in self.comparisons.values())
+        for (metric, _), peers in unsettled.items():
+            for found, effect in peers:
+                typical = advice.pooled(effect, [peer for _, peer in peers])
+                found.advice = advice.seed_advice(typical, family, self.margin(metric))
+        if self.outdated:
+            for found in verdicts:
+                found.advice = "; ".join(filter(None, [_OTHER_DATA, found.advice]))
         return verdicts
 
     def outcome(self, line: Line) -> str:
-        """The verdict on the claim, if the table makes one, about the difference that this line shows."""
+        """Return the verdict on the claim, if the table makes one, about the difference that this line shows."""
         shown = (line.row, line.against, self.plan["compare_on"])
         claims = [claim for claim in self.plan["claims"] if (claim["row"], claim["against"], claim["metric"]) == shown]
         return self._verdict(claims[0]).outcome if claims and line.size is None else ""

@@ -1,19 +1,18 @@
 import csv
+import json
+import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-import yaml
 from helpers import dump
 
 from easyfirst import report
-from easyfirst.data.dataset import Dataset
-from easyfirst.errors import UserError
-from easyfirst.report.page import mark_repeats
-from easyfirst.study import table_specs
-from easyfirst.study.plans import Request, make_plan
+from easyfirst.report.examples import mark_repeats
+from easyfirst.report.formats import summary
+from easyfirst.study.verdicts import load_tables
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "50% & _x_", r"\input{x} $^~#", "[a] 猫 é", "$\\frac{$"]
 FOLDER = Path("results")
@@ -119,51 +118,43 @@ def test_the_latex_compiles(built):
 
 
 def test_only_the_second_use_of_a_phrase_is_marked():
-    assert mark_repeats("a b c d x a b c d").count("<mark>") == 4 and mark_repeats("a b c d x a b c d").startswith(
-        "a b c d x"
-    )
+    assert [marked for _, marked in mark_repeats("a b c d x a b c d")] == [False] * 5 + [True] * 4
 
 
-@pytest.mark.parametrize("source", ["demo", "flickr8k", "coco"])
-def test_the_papers_values_appear_only_beside_the_papers_data(demo_data, source):
-    def opened(path):
-        dataset = Dataset(path)
-        dataset.description["source"] = source
-        return dataset
-
-    request = Request({"data": demo_data / "images", "norms": "absent"}, demo=True)
-    plan = make_plan(table_specs.load("concreteness_7"), request, FOLDER, opened)
-    vanilla, norms, *_ = plan.stored["lines"]
-    assert vanilla["paper"] == (
-        {"bleu1": 71.36, "bleu4": 28.04, "cider": 90.2, "rouge_l": 51.87} if source == "coco" else {}
-    )
-    assert not norms["runs"] and "no human concreteness norms" in norms["reason"]
+def test_the_page_gives_the_finding_then_the_plot_then_the_table_then_the_claims(built):
+    page = (FOLDER / "report.html").read_text().partition("</style>")[2]
+    places = [page.index(f'class="{part}"') for part in ("finding", "effects", "numbers", "claims")]
+    assert places == sorted(places)
+    assert "5 rows are better than &lt;script&gt;" in page
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"metric": ["cider"]}, "Did you mean 'metrics'"),
-        ({"baseline": "Vanila"}, "Did you mean 'Vanilla'"),
-        ({"claims": [{"claim": "x", "row": "Concrete"}]}, "Did you mean 'Concreteness'"),
-        ({"rows": [{"use": "noise"}]}, "'name' is missing"),
-        ({"sizes": 500}, "must be a list"),
-        ({"kind": "regression"}, "two or more"),
-        ({"metrics": ["cidre"]}, "Did you mean 'cider'"),
-    ],
-)
-def test_a_mistake_in_a_table_is_named(tmp_path, change, message):
-    (tmp_path / "mine.yaml").write_text(yaml.safe_dump({"base": "flickr8k_quick"} | change))
-    with pytest.raises(UserError, match=f"mine.yaml.*{message}"):
-        table_specs.load("mine.yaml")
+def test_a_point_lies_at_its_effect_on_the_plots_axis(built):
+    page = (FOLDER / "report.html").read_text()
+    zero = float(re.search(r'class="zero" style="left: ([\d.]+)%', page)[1])
+    points = [float(left) - zero for left in re.findall(r'class="mean" style="left: ([\d.]+)%', page)]
+    assert [point / points[0] for point in points[:4]] == pytest.approx([1, 2, 3, 4], abs=0.01)
 
 
-def test_an_inherited_row_keeps_its_quoted_values_by_size_and_metric(tmp_path):
-    (tmp_path / "mine.yaml").write_text("base: concreteness_6\nsizes: [32000]\nmetrics: [cider]")
-    assert table_specs.load("mine.yaml")["rows"][0]["paper"][32000]["cider"] == 82.49
+def test_one_seed_gives_no_list_of_verdicts(built):
+    path = FOLDER / "plans/scores.json"
+    plan = json.loads(path.read_text())
+    dump(path, plan | {"lines": [line | {"runs": line["runs"][:1]} for line in plan["lines"]]})
+    page = report.build(FOLDER).read_text().partition("</style>")[2]
+    for text in (page, summary(load_tables(FOLDER)), summary(load_tables(FOLDER) * 2)):
+        assert "inconclusive" not in text and "two or more seeds" in text
+    assert 'class="claims"' not in page
 
 
-def test_a_row_with_its_own_dataset_keeps_it():
-    spec = table_specs.load("clearvid_2")
-    found = {row["name"]: Request({"data": "mine"}).configs(spec, row, {})[0].data for row in spec["rows"]}
-    assert (found["MART"], found["MART on COOT"]) == ("mine", "data/activitynet_coot")
+def test_each_claim_names_its_own_tables_data(built):
+    plan = json.loads((FOLDER / "plans/scores.json").read_text())
+    dump(FOLDER / "plans/another.json", plan | {"name": "another", "data": "theirs"})
+    report.build(FOLDER)
+    claims = csv.DictReader((FOLDER / "claims.csv").read_text().splitlines())
+    assert {(claim["table"], claim["data"]) for claim in claims} == {("another", "theirs"), ("scores", "mine")}
+
+
+def test_both_lists_of_concrete_words_are_shown_as_stored(built):
+    stored = {"most": [["surfer", 16.67]], "least": [["the", 0.98]]}
+    dump(FOLDER / "scores/0-0.json", record(0.0) | {"settings": {"reverse": True}, "concreteness": stored})
+    text = " ".join(re.sub("<[^>]*>", "", report.build(FOLDER).read_text()).split())
+    assert "Most concrete (chance is 1): surfer 16.67 Least concrete (chance is 1): the 0.98" in text
