@@ -1,23 +1,29 @@
-"""Curricula for captioning: which sentences to draw, how to weight their words, and how much noise and dropout.
+"""Curricula for captioning: which sentences to sample, how to weight their words, and how much noise and dropout.
 
-This file stands alone and needs only numpy and torch. CLearViD's two ramps go on any model:
+This file stands alone and needs only numpy and torch.
+
+CLearViD's two ramps go on any model. Both rise from 0 to their maximum at epoch `peak`, by default 25 of the
+paper's 50 epochs, so set `peak` to half of your own run. The noise is in the units of the features:
 
     import torch
     from curricula import add_noise, dropout_ramp, noise_ramp, set_dropout
 
     model = torch.nn.TransformerEncoderLayer(16, 2)
-    for epoch in range(50):
-        set_dropout(model, dropout_ramp(epoch))
-        y = model(add_noise(torch.randn(5, 16), noise_ramp(epoch), model.training))
+    features = torch.randn(5, 16)
+    for epoch in range(10):
+        set_dropout(model, dropout_ramp(epoch, maximum=0.25, peak=5))
+        std = noise_ramp(epoch, maximum=0.3 * features.std().item(), peak=5)
+        y = model(add_noise(features, std, model.training))
 
 Concrete words first, in a loop that has its own batches. With a tokenizer, captions and scores are by word.
+For a Hugging Face Trainer, leave out `shift` and call `easy.attach(trainer)`. `EasySentences` attaches likewise.
 
     from curricula import EasyWords
 
     easy = EasyWords({5: 2.0, 6: 0.1}, captions=[[6, 5], [5, 6]], switch=100, shift=False)
     loss = easy.loss(torch.randn(1, 3, 8), labels=torch.tensor([[-100, 6, 5]]), step=0)
 
-Or let a curriculum draw the batches, from a difficulty for each token or for each sentence:
+Or let a curriculum sample the batches, from a difficulty for each token or for each sentence:
 
     from curricula import Composed, EasyShare, Pacing, Sampler
 
@@ -26,18 +32,17 @@ Or let a curriculum draw the batches, from a difficulty for each token or for ea
     curriculum = Composed(Sampler(lengths, batch_size=2), EasyShare(difficulty, lengths), Pacing(switch=100))
     sentences, weights = curriculum.draw(step=0)   # minimise (weights * token_losses).sum()
 
-A curriculum has these parts, in the order of this file:
+The parts, in the order of this file:
 
 * Ramps: CLearViD's noise and dropout, by epoch.
-* A difficulty: Q of Yu et al., an array with a value for each sentence or each token.
-* A pacing: how long stage 1 lasts, and what share of the data is easy during it.
-* A selection: how stage 1 turns difficulties into the distribution phi. Stage 2 is uniform.
-* A sampler: deals batches in proportion to phi.
-
-`Composed` joins them. `EasyWords`, at the end, needs no sampler and reads its weights off a batch's labels.
+* A difficulty: Q of Yu et al., an array with a value for each sentence or each token. Lower is easier.
+* A pacing: at which steps the easy data are favoured, and what share of the data is easy then.
+* A selection: how difficulties become the distribution phi at those steps. At other steps it is uniform.
+* A sampler: makes batches in proportion to phi. `Composed` joins these parts.
+* Adapters to other people's loops and trainers: `EasyWords` and `EasySentences`.
 
 "Yu et al." is Multimedia Curriculum Learning for Language Acquisition. Every schedule and every
-draw is a function of the step, so resuming a run restores nothing but `state_dict()`.
+batch is a function of the step, so resuming a run restores nothing but `state_dict()`.
 """
 
 from __future__ import annotations
@@ -49,15 +54,16 @@ import math
 import os
 import re
 import unicodedata
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -65,52 +71,94 @@ IGNORED = -100  # a label that takes no loss, as in torch's cross_entropy
 
 
 def _array(values: Any) -> NDArray[Any]:
-    """Also from a tensor on any device, of any precision, or with a gradient."""
+    """Convert to numpy, also from a tensor on any device, of any precision, or with a gradient."""
     if isinstance(values, Tensor):
         values = values.detach().cpu()
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
     return np.asarray(values)
 
 
+def _length_mask(lengths: Indices, width: int) -> NDArray[np.bool_]:
+    """Mark tokens as true and padding as false: (sentences, width)."""
+    return np.arange(width) < lengths[:, None]
+
+
+def _integer(name: str, value: Any, least: int) -> int:
+    if not (least <= value < math.inf and value == int(value)):
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value}")
+    return int(value)
+
+
 # Ramps (CLearViD, sections 3.2 and 3.3)
 
 
+def _check_ramp(epoch: float, maximum: float, peak: float) -> None:
+    if not (epoch >= 0 and peak >= 0 and 0 <= maximum < math.inf):
+        raise ValueError(f"a ramp's epoch, maximum and peak must be 0 or more, not {epoch}, {maximum} and {peak}")
+
+
 def noise_ramp(epoch: float, maximum: float = 0.3, peak: float = 25) -> float:
-    """CLearViD, Eq. 1: sigma = min(sigma_max, sigma_max E / E_max), with E from 0. A peak of 0 is fixed noise."""
+    """Return the noise's standard deviation, by Eq. 1: sigma = min(sigma_max, sigma_max E / E_max).
+
+    It is 0 at epoch 0 and `maximum` from epoch `peak` on, so a peak of 0 is fixed noise. It is in the features' own
+    units: 0.3 suits features with a standard deviation near 1, and drowns vectors of length 1.
+    """
+    _check_ramp(epoch, maximum, peak)
     return maximum if epoch >= peak else maximum * epoch / peak
 
 
 def dropout_ramp(epoch: float, maximum: float = 0.25, peak: float = 25) -> float:
-    """CLearViD, Eq. 2: delta = min(delta_max, delta_max sqrt(E / E_max)), with E from 0."""
+    """Return the dropout rate, by Eq. 2: delta = min(delta_max, delta_max sqrt(E / E_max)).
+
+    It is 0 at epoch 0 and `maximum` from epoch `peak` on. A shorter run never reaches the maximum.
+    """
+    _check_ramp(epoch, maximum, peak)
+    if maximum > 1:
+        raise ValueError(f"a dropout rate lies between 0 and 1, and maximum={maximum} does not")
     return maximum if epoch >= peak else maximum * math.sqrt(epoch / peak)
 
 
-def add_noise(x: Tensor, deviation: float, training: bool = True) -> Tensor:
-    return x.add(torch.randn_like(x), alpha=deviation) if deviation and training else x
+def add_noise(x: Tensor, std: float, training: bool = True, generator: torch.Generator | None = None) -> Tensor:
+    """Add Gaussian noise while training. `std` is in the units of x, and `generator` is on its device."""
+    if not 0 <= std < math.inf:
+        raise ValueError(f"the noise's standard deviation must be 0 or more, not {std}")
+    if not std or not training:
+        return x
+    return x.add(torch.empty_like(x).normal_(generator=generator), alpha=std)
 
 
-# Names of plain numbers that are dropout rates. LayerDrop and stochastic depth drop whole layers, and are not.
-_RATE_NAME = re.compile(r"(?!.*(layer_?drop|path))(.*_)?(p?drop|dropout)(_(p|prob|probability|rate|ratio))?")
+_RATE_NAME = re.compile(r"(.*_)?(p?drop|dropout)(_(p|prob|probability|rate|ratio))?")
+_NOT_A_RATE = re.compile(r"layer_?drop|path|to_drop|(^|_)(n|num|use)_")  # whole layers, counts and switches
 
 
-def _rates(module: nn.Module) -> Iterable[tuple[object, str]]:
-    """Where a module keeps dropout rates of its own: the holder, and the attribute's name."""
+def _is_rate(name: str, value: object) -> bool:
+    if not _RATE_NAME.fullmatch(name) or _NOT_A_RATE.search(name):
+        return False
+    if type(value) is int:  # configs write `dropout = 0`, but `tokens_drop = 0` is a count
+        return value == 0 and name.split("_")[-1] != "drop"
+    return isinstance(value, float) and 0 <= value <= 1
+
+
+def _rates(module: nn.Module) -> list[tuple[object, str]]:
+    """Find a module's own dropout rates, each as the object that holds it and the attribute's name."""
     if isinstance(module, nn.modules.dropout._DropoutNd):
         return [(module, "p")]
+    if isinstance(module, nn.RNNBase) and module.num_layers == 1:  # its dropout acts only between layers
+        return []
     if re.search("Drop_?Path|StochasticDepth|LayerDrop", type(module).__name__):
         return []
-    places: list[tuple[object, str]] = [(module, name) for name in vars(module)]
+    attributes: list[tuple[object, str]] = [(module, name) for name in vars(module)]
     forward = getattr(inspect.unwrap(type(module).forward), "__code__", None)
     if forward and "config" in forward.co_names and hasattr(module, "config"):  # it may read a rate from there
-        places += [(module.config, name) for name in forward.co_names if name not in vars(module)]
-    named = [(holder, name) for holder, name in places if _RATE_NAME.fullmatch(name)]
-    return [(holder, name) for holder, name in named if type(getattr(holder, name, None)) in (int, float)]
+        names = [name for name in forward.co_names if name not in vars(module) and "drop" in name]
+        attributes += [(module.config, name) for name in names]
+    return [(holder, name) for holder, name in attributes if _is_rate(name, getattr(holder, name, None))]
 
 
 def set_dropout(model: nn.Module, rate: float) -> dict[str, float]:
-    """Set every dropout rate in a model. Returns each one's name, and the rate that it had before.
+    """Set every dropout rate in a model. Return each one's name, and the rate that it had before.
 
-    That is each dropout layer, and each plain number with a name such as `attention_dropout` or
+    That is each dropout layer, and each number from 0 to 1 with a name such as `attention_dropout` or
     `resid_pdrop`, in which torch's attention and recurrent layers and many hub models keep theirs.
     """
     if not 0 <= rate <= 1:
@@ -121,8 +169,8 @@ def set_dropout(model: nn.Module, rate: float) -> dict[str, float]:
         for holder, name in _rates(module)
     }
     if not found:
-        warnings.warn(f"{type(model).__name__} has no dropout to set, so a ramp does nothing", stacklevel=2)
-    before = {place: float(getattr(holder, name)) for place, (holder, name) in found.items()}
+        raise ValueError(f"{type(model).__name__} has no dropout to set; give it an nn.Dropout, or leave the ramp out")
+    before = {path: float(getattr(holder, name)) for path, (holder, name) in found.items()}
     for holder, name in found.values():
         setattr(holder, name, float(rate))
     return before
@@ -130,10 +178,14 @@ def set_dropout(model: nn.Module, rate: float) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Ramps:
-    """Functions of the epoch, such as `noise_ramp` and `dropout_ramp`. None leaves that one off."""
+    """Hold functions of the epoch, such as `noise_ramp` and `dropout_ramp`. None leaves that one off."""
 
     noise: Callable[[int], float] | None = None
     dropout: Callable[[int], float] | None = None
+
+    def __post_init__(self) -> None:
+        if not all(ramp is None or callable(ramp) for ramp in (self.noise, self.dropout)):
+            raise ValueError("noise and dropout are functions of the epoch, such as noise_ramp, and not numbers")
 
 
 # Difficulties (Yu et al., section II-C, "Difficulty Measures"). A teacher's token losses are one as they stand.
@@ -142,7 +194,7 @@ class Ramps:
 def word_difficulty(
     tokens: ArrayLike, concreteness: ArrayLike | Mapping[int, float], reverse: bool = False
 ) -> NDArray[np.float32]:
-    """Q(w, v) for each token: minus its word's concreteness, or plus for the reversed control.
+    """Compute Q(w, v) for each token: minus its word's concreteness, or plus for the reversed control.
 
     `concreteness` is indexed by word id, as an array or a mapping. A word whose score is NaN or absent is
     hard in both directions, and so is a negative id, such as a label of -100.
@@ -153,31 +205,49 @@ def word_difficulty(
             raise ValueError("these scores are by word, and the tokens are ids; EasyWords joins them by a tokenizer")
         concreteness = [concreteness.get(word, math.nan) for word in range(max(ids.max(), 0) + 1)]
     scores = _array(concreteness).astype(np.float32)
+    if ids.max() >= len(scores):
+        raise ValueError(f"the tokens hold the id {ids.max()}, but there are only {len(scores)} scores")
     by_word = np.where(np.isnan(scores), np.float32(np.inf), scores if reverse else -scores)
     return np.where(ids < 0, np.float32(np.inf), by_word[ids.clip(0)])
 
 
 def random_concreteness(vocab_size: int, seed: int | Sequence[int]) -> Floats:
-    """Scores for the random control."""
+    """Sample scores for the random control."""
     return np.random.default_rng(seed).random(vocab_size)
 
 
 def sentence_difficulty(difficulty: ArrayLike, lengths: ArrayLike, per_token: bool = True) -> Floats:
-    """The mean, or the sum, of each sentence's finite token difficulties: (sentences, longest) to (sentences,).
+    """Take the mean, or the sum, of each sentence's finite token difficulties: (sentences, longest) to (sentences,).
 
     Of a teacher's losses, the sum is Q = -log P(sentence), as in Yu et al. Soft weights from the sum
     collapse on the shortest sentences; those from the mean, the per-token geometric mean, do not.
     """
     values = _array(difficulty)
-    rated = np.isfinite(values) & _real(_array(lengths), values.shape[1])
+    rated = np.isfinite(values) & _token_mask(values, _array(lengths))
     total = values.sum(1, np.float64, where=rated)
     count = rated.sum(1)
     return np.where(count > 0, total / np.maximum(count, 1) if per_token else total, np.inf)
 
 
-def _real(lengths: Indices, width: int) -> NDArray[np.bool_]:
-    """(sentences, width): true on tokens, false on padding."""
-    return np.arange(width) < lengths[:, None]
+def _token_mask(difficulty: NDArray[Any], lengths: Indices) -> NDArray[np.bool_]:
+    """Mark the tokens among (sentences, longest) difficulties, and refuse rows that do not start with theirs."""
+    if difficulty.ndim != 2 or len(difficulty) != len(lengths) or difficulty.shape[1] < lengths.max():
+        raise ValueError(
+            f"difficulties of shape {difficulty.shape} do not cover {len(lengths)} sentences "
+            f"of up to {lengths.max()} tokens"
+        )
+    mask = _length_mask(lengths, difficulty.shape[1])
+    # Labels of -100 give infinite padding: then the finite values fit the length, but run past it.
+    finite = np.isfinite(difficulty)
+    span = difficulty.shape[1] - finite.argmax(1) - finite[:, ::-1].argmax(1)
+    overrun = (finite & ~mask).any(1)
+    shifted = overrun.any() and (span <= lengths)[overrun].all()
+    # Any other padding is one value: then it fills the start of the rows, and not their end.
+    head = difficulty[~mask[:, ::-1]]
+    tail = difficulty[~mask]
+    if shifted or ((head == head[:1]).all() and len(np.unique(tail)) > 1):
+        raise ValueError("these difficulties are padded at the start; put each row's tokens first, and then infinity")
+    return mask
 
 
 # Pacings
@@ -189,36 +259,70 @@ PACINGS: dict[str, Callable[[float, float], float]] = {
     "linear": lambda progress, start: start + (1 - start) * progress,
     "root": lambda progress, start: math.sqrt(start**2 + (1 - start**2) * progress),
 }
+ORDERS = ("first", "last", "throughout")
 
 
-UNSET = -1  # a `switch` that nobody gave
-_NO_SWITCH = "without `switch`, the step at which the easy stage ends, this curriculum would be plain training"
-
-
-@dataclass
 class Pacing:
-    switch: int = UNSET  # N of Yu et al.: the first step of stage 2
-    start: float = 0.5  # the easy share at step 0
-    shape: str = "two_stage"  # a key of PACINGS
-    plateau: int = 0  # end stage 1 once the loss has not fallen this many times running; 0 is off
+    """Say at which steps the easy data are favoured, and what share of the data is easy then.
 
-    def __post_init__(self) -> None:
-        if self.shape not in PACINGS:
-            raise ValueError(f"pacing must be one of {', '.join(PACINGS)}, not {self.shape!r}")
-        if 0 < self.switch < 1 or not 0 <= self.start <= 1:
-            raise ValueError("`switch` is a number of steps, and the easy share lies between 0 and 1")
-        self.function = PACINGS[self.shape]
+    switch   N of Yu et al.: the first step of stage 2. A fraction, such as steps / 6, is rounded up.
+    start    the easy share, or where it starts if it grows. A share of 1 is plain training.
+    shape    how the share grows during stage 1: a key of PACINGS
+    plateau  switch early, once the loss has not fallen this many times running; 0 is off
+    order    "first" favours the easy data before `switch`, as Yu et al. do, and "last" from `switch` on.
+             "throughout" is a filter, and needs no switch.
+    """
+
+    def __init__(
+        self,
+        switch: float | None = None,
+        start: float = 0.5,
+        shape: str = "two_stage",
+        plateau: int = 0,
+        order: str = "first",
+    ) -> None:
+        if shape not in PACINGS:
+            raise ValueError(f"pacing must be one of {', '.join(PACINGS)}, not {shape!r}")
+        if order not in ORDERS:
+            raise ValueError(f"order must be one of {', '.join(ORDERS)}, not {order!r}")
+        if order != "first" and shape != "two_stage":
+            raise ValueError(f"a {shape} share grows until the switch, so it needs the order 'first', not {order!r}")
+        if order == "throughout" and plateau:
+            raise ValueError("a plateau moves the switch, and the order 'throughout' has none")
+        if switch is None and order != "throughout":
+            raise ValueError("this curriculum needs `switch`, the step at which its second stage starts")
+        if switch and not 1 <= switch < math.inf:
+            raise ValueError(f"`switch` is a number of steps, such as 1000, not {switch}")
+        if not 0 <= start <= 1 or (start == 0 and shape == "two_stage"):
+            raise ValueError(f"the easy share must be above 0 and at most 1, not {start}")
+        self.switch = math.ceil(switch or 0)
+        self.start = start
+        self.shape = shape
+        self.plateau = _integer("plateau", plateau, 0)
+        self.order = order
+
+    def active_steps(self, steps: int) -> int:
+        """Count how many of a run's first `steps` steps favour the easy data."""
+        if self.start == 1:
+            return 0
+        in_stage_1 = min(steps, self.switch)
+        return {"first": in_stage_1, "last": steps - in_stage_1, "throughout": steps}[self.order]
+
+    def is_active(self, step: int) -> bool:
+        """Tell whether this step favours the easy data."""
+        return self.active_steps(step + 1) > self.active_steps(step)
 
     def share(self, step: int) -> float:
-        """The share of the data that is meant to be easy at a step, to the nearest percent."""
-        if step >= self.switch:
+        """Return the share of the data that is meant to be easy at a step, to the nearest percent."""
+        if not self.is_active(step):
             return 1.0
-        return round(self.function(step / self.switch, self.start), 2)
+        progress = step / self.switch if self.order == "first" else 0.0
+        return round(PACINGS[self.shape](progress, self.start), 2)
 
     def observe(self, step: int, losses: Sequence[float]) -> None:
-        """Take the mean training loss of each stretch of steps so far, for the plateau stop.
+        """Take the mean training loss of each stretch of steps so far, and switch at a plateau.
 
-        Under several ranks, give each the same losses, or they will end stage 1 at different steps.
+        Under several ranks, give each the same losses, or they will switch at different steps.
         """
         stalled = len(losses) - 1 - int(np.argmin(losses))
         if self.plateau and step < self.switch and stalled >= self.plateau:
@@ -229,61 +333,50 @@ class Pacing:
 
 
 class Selection:
-    """What stage 1 favours. This one favours nothing, which is plain training (Yu et al., Eq. 1).
+    """Say what the easy stage favours. This one favours nothing, which is plain training (Yu et al., Eq. 1).
 
     Weights need not be normalised, and None stands for equal ones.
     """
 
     width = 0  # the longest sentence that its difficulties cover, if they are by token
     hides_tokens = False  # whether it gives the hard tokens no weight at all
+    lengths: Indices | None = None  # of the sentences that it was made for
 
     def sentence_weights(self, share: float) -> Floats | None:
-        """phi of Eq. 2: (sentences,), in proportion to the chance of drawing each."""
+        """Return phi of Eq. 2: (sentences,), in proportion to the chance of sampling each."""
         return None
 
     def token_weights(self, sentences: Indices, share: float) -> Floats | None:
-        """phi of Eq. 3 for some sentences: (sentences, width)."""
+        """Return phi of Eq. 3 for some sentences: (sentences, width)."""
         return None
 
     def reweigh(self, weights: Tensor, losses: Tensor, share: float) -> Tensor:
-        """A batch's token weights, once the learner's own losses are known."""
+        """Return a batch's token weights, once the model's own losses are known."""
         return weights
 
     def describe(self, share: float) -> dict[str, float]:
-        """Figures for the log."""
+        """Return figures for the log."""
         return {}
 
 
 class ByDifficulty(Selection):
-    """`difficulty` is (sentences,) to change the sampling, or (sentences, longest) to weight tokens.
+    """Select by a difficulty: (sentences,) to change the sampling, or (sentences, longest) to weight tokens.
 
-    Infinity is never easy. A subclass says how a difficulty becomes a weight.
+    Infinity is never easy. A subclass says in `phi` how a difficulty becomes a weight.
     """
+
+    lengths: Indices
 
     def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
         self.difficulty = _array(difficulty)
         self.lengths = _array(lengths)
-        self.by_word = self.difficulty.ndim == 2
+        self.by_word = self.difficulty.shape != self.lengths.shape
+        values = self.difficulty[_token_mask(self.difficulty, self.lengths)] if self.by_word else self.difficulty
+        if np.isnan(values).any() or np.isneginf(values).any() or np.isinf(values).all():
+            raise ValueError("the difficulties hold NaN or minus infinity, or none of them is finite")
         self.width = self.difficulty.shape[1] if self.by_word else 0
-        if len(self.difficulty) != len(self.lengths) or (self.by_word and self.width < self.lengths.max()):
-            raise ValueError(
-                f"difficulties of shape {self.difficulty.shape} do not cover {len(self.lengths)} sentences "
-                f"of up to {self.lengths.max()} tokens"
-            )
-        if self.by_word and self._starts_with_padding():
-            warnings.warn("these difficulties seem padded at the start, and must be padded at the end", stacklevel=2)
-        values = self.difficulty[_real(self.lengths, self.width)] if self.by_word else self.difficulty
-        if np.isnan(values).any() or np.isinf(values).all():
-            raise ValueError("the difficulties hold NaN, or none of them is finite")
         self.total = len(values)
         self.levels, self.counts = np.unique(values[np.isfinite(values)], return_counts=True)  # ascending
-
-    def _starts_with_padding(self) -> bool:
-        """Whether some row has its padding, as -100 labels give it, first and its tokens past the sentence's length."""
-        finite = np.isfinite(self.difficulty)
-        beyond = (finite & ~_real(self.lengths, self.width)).any(1)
-        last = self.width - finite[:, ::-1].argmax(1)  # one past each row's last finite value
-        return bool(beyond.any() and (last - finite.argmax(1) <= self.lengths)[beyond].all())
 
     def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
         raise NotImplementedError
@@ -294,12 +387,12 @@ class ByDifficulty(Selection):
     def token_weights(self, sentences: Indices, share: float) -> Floats | None:
         if not self.by_word:
             return None
-        real = _real(self.lengths[sentences], self.width)
-        return self.phi(np.where(real, self.difficulty[sentences], np.inf), share)
+        mask = _length_mask(self.lengths[sentences], self.width)
+        return self.phi(np.where(mask, self.difficulty[sentences], np.inf), share)
 
 
 class EasyShare(ByDifficulty):
-    """Hard selection: phi is uniform on the easy set, those of difficulty up to q_0."""
+    """Select hard: phi is uniform on the easy set, those of difficulty up to q_0."""
 
     def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
         super().__init__(difficulty, lengths)
@@ -307,7 +400,7 @@ class EasyShare(ByDifficulty):
         self.share_up_to = self.counts.cumsum() / self.total  # for each level
 
     def _level(self, share: float) -> int:
-        """The level at which the easy set comes nearest to the share. Equal difficulties stay together."""
+        """Find the level at which the easy set comes nearest to the share. Equal difficulties stay together."""
         return int(np.abs(self.share_up_to - share).argmin())
 
     def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
@@ -318,8 +411,40 @@ class EasyShare(ByDifficulty):
         return {"easy_share": float(self.share_up_to[self._level(share)])}
 
 
+class Soft(ByDifficulty):
+    """Select softly: phi is in proportion to exp(-Q), which is the teacher's P, since its Q is -log P.
+
+    Weights that collapse on under 1% of the sentences, as the paper's P(sentence) can, need `allow_collapse`.
+    """
+
+    def __init__(self, difficulty: ArrayLike, lengths: ArrayLike, allow_collapse: bool = False) -> None:
+        super().__init__(difficulty, lengths)
+        size = self.describe(1)["effective_sample"]
+        if not self.by_word and size < 0.01 * self.total and not allow_collapse:
+            raise ValueError(
+                f"soft weights leave an effective {size:.1f} of {self.total} sentences; use each sentence's mean "
+                "token loss and not the sum, scale the difficulties down, or give Soft allow_collapse=True"
+            )
+
+    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
+        easiest = self.levels[0]  # subtracted so that exp cannot underflow everywhere
+        return np.exp(easiest - difficulty.astype(np.float64))
+
+    def describe(self, share: float) -> dict[str, float]:
+        weights = self.phi(self.levels, share)
+        return {"effective_sample": float((self.counts @ weights) ** 2 / (self.counts @ weights**2))}
+
+
+class ByRank(Soft):
+    """Select softly by rank: phi falls evenly from the easiest example to the hardest, whatever the scale of Q."""
+
+    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
+        rank_from_hardest = self.counts[::-1].cumsum()[::-1] - (self.counts - 1) / 2  # ties take their mean rank
+        return np.append(rank_from_hardest / self.counts.sum(), 0)[self.levels.searchsorted(difficulty)]
+
+
 class Stress(EasyShare):
-    """As EasyShare, but the hard examples stay in, at half the weight of the easy ones."""
+    """Select as EasyShare does, but keep the hard examples in, at half the weight of the easy ones."""
 
     def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
         super().__init__(difficulty, lengths)
@@ -331,32 +456,11 @@ class Stress(EasyShare):
 
     def token_weights(self, sentences: Indices, share: float) -> Floats | None:
         easy = super().token_weights(sentences, share)
-        return None if easy is None else (_real(self.lengths[sentences], self.width) + easy) / 2
-
-
-class Soft(ByDifficulty):
-    """Soft selection: phi is in proportion to exp(-Q), which is the teacher's P, since its Q is -log P.
-
-    For sentences, `sentence_difficulty` chooses between the paper's P(sentence) and its per-token geometric mean.
-    """
-
-    def __init__(self, difficulty: ArrayLike, lengths: ArrayLike) -> None:
-        super().__init__(difficulty, lengths)
-        size = self.describe(1)["effective_sample"]
-        if not self.by_word and size < 0.01 * self.total:
-            warnings.warn(f"soft weights leave an effective {size:.1f} of {self.total} sentences", stacklevel=2)
-
-    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
-        easiest = self.levels[0]  # subtracted so that exp cannot underflow everywhere
-        return np.exp(easiest - difficulty.astype(np.float64))
-
-    def describe(self, share: float) -> dict[str, float]:
-        weights = self.phi(self.levels, share)
-        return {"effective_sample": float((self.counts @ weights) ** 2 / (self.counts @ weights**2))}
+        return None if easy is None else (_length_mask(self.lengths[sentences], self.width) + easy) / 2
 
 
 class SelfPaced(Selection):
-    """Each batch keeps the share of its tokens on which the learner's own loss is lowest.
+    """Keep the share of each batch's tokens on which the model's own loss is lowest.
 
     With `among`, it chooses from the tokens that this other selection gives a weight.
     """
@@ -364,8 +468,11 @@ class SelfPaced(Selection):
     hides_tokens = True
 
     def __init__(self, among: Selection | None = None) -> None:
+        if isinstance(among, ByDifficulty) and not among.by_word:
+            raise ValueError("a self-paced selection chooses tokens, so any difficulty that it has must be by token")
         self.among = among or Selection()
         self.width = self.among.width
+        self.lengths = self.among.lengths
 
     def token_weights(self, sentences: Indices, share: float) -> Floats | None:
         return self.among.token_weights(sentences, share)
@@ -380,82 +487,79 @@ class SelfPaced(Selection):
 # Sampling
 
 
-def _systematic(weights: Floats, draws: int, offset: float) -> Indices:
-    """Draws in proportion to the weights, evenly spread: equal weights give each index equally often."""
+def _systematic_sample(weights: Floats, count: int, offset: float) -> Indices:
+    """Sample in proportion to the weights, at even intervals: equal weights give each index equally often."""
     cumulative = weights.cumsum()
-    return cumulative.searchsorted((np.arange(draws) + offset) * (cumulative[-1] / draws), side="right")
+    return cumulative.searchsorted((np.arange(count) + offset) * (cumulative[-1] / count), side="right")
 
 
 class Sampler:
-    """Deals items from shuffled decks, one epoch's worth each, and then sentences from each item.
+    """Sample items in a shuffled order for each epoch, and then sentences from each item.
 
     lengths      tokens in each training sentence
     batch_size   items in a batch
     items        the item (image, clip or video) of each sentence, as any ids in any order; by default its own
-    per_item     sentences drawn for each item; 0 takes all of them in order, as a video needs
+    per_item     sentences sampled for each item; 0 takes all of them in order, as a video needs
     """
 
     def __init__(
         self, lengths: ArrayLike, batch_size: int, items: ArrayLike | None = None, per_item: int = 1, seed: int = 0
     ) -> None:
         self.lengths = _array(lengths)
-        names = np.arange(len(self.lengths)) if items is None else _array(items)
-        if names.shape != self.lengths.shape or batch_size < 1:
-            raise ValueError(f"a sampler needs batch_size >= 1, and an item for each of {len(self.lengths)} sentences")
-        self.owners = np.unique(names, return_inverse=True)[1]
-        self.by_item = self.owners.argsort(kind="stable")  # the sentences, one item after another
-        self.starts = np.concatenate([[0], np.bincount(self.owners).cumsum()])  # each item's place in `by_item`
-        self.count = len(self.starts) - 1
-        self.batch_size = min(batch_size, self.count)
-        self.steps_per_epoch = math.ceil(self.count / self.batch_size)
-        self.per_item = per_item
-        self.seed = seed
-        self._last_deck: tuple[int, Floats, Indices] | None = None
+        if self.lengths.ndim != 1 or self.lengths.dtype.kind not in "iu" or self.lengths.min() < 0:
+            raise ValueError("`lengths` must hold a whole number of tokens for each sentence")
+        ids = np.arange(len(self.lengths)) if items is None else _array(items)
+        if ids.shape != self.lengths.shape:
+            raise ValueError(
+                f"`items` has shape {ids.shape}, and needs an id for each of {len(self.lengths)} sentences"
+            )
+        item_of = np.unique(ids, return_inverse=True)[1]
+        self.by_item = item_of.argsort(kind="stable")  # the sentences, one item after another
+        self.starts = np.concatenate([[0], np.bincount(item_of).cumsum()])  # each item's offset in `by_item`
+        self.item_count = len(self.starts) - 1
+        self.batch_size = min(_integer("batch_size", batch_size, 1), self.item_count)
+        self.steps_per_epoch = math.ceil(self.item_count / self.batch_size)
+        self.per_item = _integer("per_item", per_item, 0)
+        self.seed = _integer("seed", seed, 0)
+        self._cached_order: tuple[int, Floats, Indices] | None = None
 
-    def deck(self, number: int, weights: Floats) -> Indices:
-        """`count` items in random order, each about as often as its sentences' weights ask."""
-        if self._last_deck and self._last_deck[0] == number and self._last_deck[1] is weights:
-            return self._last_deck[2]
-        rng = np.random.default_rng([self.seed, 0, number])
+    def epoch_order(self, epoch: int, weights: Floats) -> Indices:
+        """Return an epoch's items in random order, each about as often as its sentences' weights ask."""
+        cached = self._cached_order
+        if cached and cached[0] == epoch and cached[1] is weights:
+            return cached[2]
+        rng = np.random.default_rng([self.seed, 0, epoch])
         mass = np.add.reduceat(weights[self.by_item], self.starts[:-1])
         if not self.per_item:
             mass = mass / np.diff(self.starts)
-        order = rng.permutation(self.count)
-        items = rng.permutation(order[_systematic(mass[order], self.count, rng.random())])
-        self._last_deck = (number, weights, items)
+        order = rng.permutation(self.item_count)
+        items = rng.permutation(order[_systematic_sample(mass[order], self.item_count, rng.random())])
+        self._cached_order = (epoch, weights, items)
         return items
 
-    def deal(self, step: int, positions: range, weights: Floats) -> tuple[Indices, Floats]:
-        """The sentences of the items at these positions of the decks, and a factor for each one's loss."""
+    def batch(self, step: int, positions: range, weights: Floats) -> list[tuple[Indices, Floats]]:
+        """Return the sentences of each item at these positions of the epochs' orders, with factors for their losses."""
         rng = np.random.default_rng([self.seed, 1, step])
-        sentences = []
-        factors = []
+        batch = []
         for position in positions:
-            item = self.deck(position // self.count, weights)[position % self.count]
+            epoch, index = divmod(position, self.item_count)
+            item = self.epoch_order(epoch, weights)[index]
             own = self.by_item[self.starts[item] : self.starts[item + 1]]
             if self.per_item:
-                sentences.append(own[_systematic(weights[own], self.per_item, rng.random())])
-                factors.append(np.ones(self.per_item))
-            else:  # the item comes whole, so its sentences are weighted instead of drawn
-                sentences.append(own)
-                factors.append(weights[own] / weights[own].mean())
-        return np.concatenate(sentences), np.concatenate(factors)
-
-    def bounds(self, positions: range, weights: Floats) -> Indices:
-        """Where each item's sentences start among those that `deal` gives, and then where the last one's end."""
-        items = [self.deck(position // self.count, weights)[position % self.count] for position in positions]
-        sizes = [self.per_item or self.starts[item + 1] - self.starts[item] for item in items]
-        return np.cumsum([0, *sizes])
+                sampled = own[_systematic_sample(weights[own], self.per_item, rng.random())]
+                batch.append((sampled, np.ones(self.per_item)))
+            else:  # the item comes whole, so its sentences are weighted instead of sampled
+                batch.append((own, weights[own] / weights[own].mean()))
+        return batch
 
 
-def _ranks() -> tuple[int, int]:
-    """This process's rank, and the number of ranks."""
+def _rank_and_world_size() -> tuple[int, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return 0, 1
 
 
-# The whole
+# A whole curriculum
 
 
 class Draw(NamedTuple):
@@ -463,30 +567,11 @@ class Draw(NamedTuple):
     weights: NDArray[np.float32]  # (sentences, longest); they sum to 1, or to 0 if the batch has no easy token
 
 
-def _of_part(part: str, name: str) -> Any:
-    """An attribute that reads and sets one of a part's."""
-    return property(
-        lambda self: getattr(getattr(self, part), name), lambda self, value: setattr(getattr(self, part), name, value)
-    )
-
-
 class Composed:
-    """Says, for a step, which sentences to train on, their token weights, the noise and the dropout.
+    """Say, for a step, which sentences to train on, their token weights, the noise and the dropout.
 
-    `double_batch` draws twice as many items while a two-stage selection hides the hard tokens, as Yu et al. do.
+    `double_batch` samples twice as many items while a two-stage selection hides the hard tokens, as Yu et al. do.
     """
-
-    switch = _of_part("stage1", "switch")
-    start_share = _of_part("stage1", "start")
-    pacing = _of_part("stage1", "function")
-    plateau = _of_part("stage1", "plateau")
-    lengths = _of_part("sampler", "lengths")
-    starts = _of_part("sampler", "starts")
-    count = _of_part("sampler", "count")
-    batch_size = _of_part("sampler", "batch_size")
-    per_item = _of_part("sampler", "per_item")
-    seed = _of_part("sampler", "seed")
-    steps_per_epoch = _of_part("sampler", "steps_per_epoch")
 
     def __init__(
         self,
@@ -496,125 +581,132 @@ class Composed:
         ramps: Ramps | None = None,
         double_batch: bool = True,
     ) -> None:
-        if selection is not None and pacing is None:
+        if selection and not pacing:
             raise ValueError("a selection needs a pacing, such as Pacing(switch=1000), to say how long it lasts")
-        if selection is not None and pacing is not None and pacing.switch == UNSET:
-            warnings.warn(_NO_SWITCH, stacklevel=2)  # it may yet be set, so only drawing refuses
+        if selection and selection.lengths is not None and not np.array_equal(selection.lengths, sampler.lengths):
+            raise ValueError("the sampler and the selection were given different `lengths`")
         self.sampler = sampler
         self.selection = selection or Selection()
-        self.stage1 = pacing if selection and pacing else replace(pacing or Pacing(), switch=0)
+        self.pacing = pacing if selection and pacing else Pacing(switch=0)
         self.ramps = ramps or Ramps()
-        self.doubled = double_batch and self.selection.hides_tokens and self.stage1.shape == "two_stage"
-        self.width = self.selection.width or int(self.lengths.max())
-        self.difficulty = selection.difficulty if isinstance(selection, ByDifficulty) else None
-        self.soft = isinstance(selection, Soft)
-        self.self_paced = isinstance(selection, SelfPaced)
-        self.by_word = self.self_paced or bool(self.selection.width)
-        self._weights_at: dict[float | None, Floats] = {}  # the last sentence weights, by the share that made them
+        self.doubled = double_batch and self.selection.hides_tokens and self.pacing.shape == "two_stage"
+        self.steps_per_epoch = sampler.steps_per_epoch
+        self.width = self.selection.width or int(sampler.lengths.max())
+        self._cached_weights: dict[float | None, Floats] = {}  # the last sentence weights, by the share that made them
+
+    @property
+    def switch(self) -> int:
+        return self.pacing.switch
+
+    @switch.setter
+    def switch(self, step: int) -> None:
+        self.pacing.switch = _integer("switch", step, 0)
+
+    def is_active(self, step: int) -> bool:
+        """Tell whether the selection applies at this step."""
+        return self.pacing.is_active(step)
 
     def share(self, step: int) -> float:
-        return self.stage1.share(step)
+        return self.pacing.share(step)
 
     def observe(self, step: int, losses: Sequence[float]) -> None:
-        self.stage1.observe(step, losses)
+        self.pacing.observe(step, losses)
 
     def noise(self, step: int) -> float:
+        """Return the noise's standard deviation."""
         return self.ramps.noise(step // self.steps_per_epoch) if self.ramps.noise else 0.0
 
     def dropout(self, step: int) -> float | None:
-        """None leaves the model's own rates alone."""
+        """Return the dropout rate, or None to leave the model's own rates alone."""
         return self.ramps.dropout(step // self.steps_per_epoch) if self.ramps.dropout else None
 
     def sentence_weights(self, step: int) -> Floats:
-        """phi_i of Yu et al., Eq. 2, before normalising: (all sentences,)."""
-        weights = self.selection.sentence_weights(self.share(step)) if step < self.switch else None
-        return np.ones(len(self.lengths)) if weights is None else weights
+        """Return phi_i of Yu et al., Eq. 2, before normalising: (all sentences,)."""
+        weights = self.selection.sentence_weights(self.share(step)) if self.is_active(step) else None
+        return np.ones(len(self.sampler.lengths)) if weights is None else weights
 
     def token_weights(self, step: int, sentences: ArrayLike) -> Floats:
-        """phi_i of Yu et al., Eq. 3, before normalising: (sentences, longest), zero on padding."""
+        """Return phi_i of Yu et al., Eq. 3, before normalising: (sentences, longest), zero on padding."""
         chosen = _array(sentences)
-        weights = self.selection.token_weights(chosen, self.share(step)) if step < self.switch else None
-        return _real(self.lengths[chosen], self.width).astype(np.float64) if weights is None else weights
+        weights = self.selection.token_weights(chosen, self.share(step)) if self.is_active(step) else None
+        return _length_mask(self.sampler.lengths[chosen], self.width).astype(np.float64) if weights is None else weights
+
+    def reweigh(self, step: int, weights: Tensor, losses: Tensor) -> Tensor:
+        """Return the final weights, once the losses are known. Only a self-paced selection changes them."""
+        return self.selection.reweigh(weights, losses, self.share(step)) if self.is_active(step) else weights
 
     def _items_before(self, step: int) -> int:
-        doubled_steps = min(step, self.switch) if self.doubled else 0
+        doubled_steps = self.pacing.active_steps(step) if self.doubled else 0
         return self.sampler.batch_size * (step + doubled_steps)
 
-    def _deck_at(self, step: int) -> tuple[range, Floats]:
-        """The step's positions in the decks, and the sentence weights from which those are made."""
-        if self.switch == UNSET:
-            raise ValueError(_NO_SWITCH)
-        share = self.share(step) if step < self.switch else None
-        if share not in self._weights_at:
-            self._weights_at = {share: self.sentence_weights(step)}
-        return range(self._items_before(step), self._items_before(step + 1)), self._weights_at[share]
-
-    def _whole_batch(self, step: int) -> Draw:
-        sentences, factors = self.sampler.deal(step, *self._deck_at(step))
-        weights = self.token_weights(step, sentences) * factors[:, None]
-        return Draw(sentences, (weights / (weights.sum() or 1)).astype(np.float32))
+    def _batch(self, step: int) -> tuple[Draw, Indices]:
+        """Sample a step's whole batch. Also return the row at which each item starts, and then the number of rows."""
+        share = self.share(step) if self.is_active(step) else None
+        if share not in self._cached_weights:
+            self._cached_weights = {share: self.sentence_weights(step)}
+        positions = range(self._items_before(step), self._items_before(step + 1))
+        by_item, factors = zip(*self.sampler.batch(step, positions, self._cached_weights[share]), strict=True)
+        sentences = np.concatenate(by_item)
+        weights = self.token_weights(step, sentences) * np.concatenate(factors)[:, None]
+        weights = weights / (weights.sum() or 1)
+        return Draw(sentences, weights.astype(np.float32)), np.cumsum([0, *map(len, by_item)])
 
     def draw(self, step: int) -> Draw:
-        """An optimiser step's whole batch."""
-        if _ranks()[1] > 1:
-            warnings.warn("draw() gives every rank the whole batch; draws() gives each its part", stacklevel=2)
-        return self._whole_batch(step)
+        """Sample an optimiser step's whole batch."""
+        if _rank_and_world_size()[1] > 1:
+            raise ValueError("draw() would give every rank the same batch; draws() gives each its part")
+        return self._batch(step)[0]
 
     def draws(self, step: int, accumulation: int = 1, rank: int | None = None, ranks: int | None = None) -> list[Draw]:
-        """This rank's part of the step's batch, as `accumulation` smaller batches. No item is parted.
+        """Return this rank's part of the step's batch, as `accumulation` smaller batches. No item is split.
 
         Add up the gradients of (weights * token_losses).sum() over them, without dividing. Averaged over the ranks,
         as DistributedDataParallel does, that is the gradient of `draw`'s batch. Every rank needs the same seed.
         """
-        rank = _ranks()[0] if rank is None else rank
-        ranks = _ranks()[1] if ranks is None else ranks
-        if not (0 <= rank < ranks and 1 <= ranks * accumulation <= self.batch_size):
+        rank = _rank_and_world_size()[0] if rank is None else rank
+        ranks = _rank_and_world_size()[1] if ranks is None else ranks
+        if not (0 <= rank < ranks and 1 <= ranks * accumulation <= self.sampler.batch_size):
             raise ValueError(
-                f"batch_size counts the items of all ranks' batches together, and {self.batch_size} items make no "
-                f"{accumulation} batches for rank {rank} of {ranks}"
+                f"batch_size counts the items of all ranks' batches together, and {self.sampler.batch_size} items "
+                f"make no {accumulation} batches for rank {rank} of {ranks}"
             )
-        sentences, weights = self._whole_batch(step)
-        bounds = self.sampler.bounds(*self._deck_at(step))
-        parts = np.array_split(np.arange(len(bounds) - 1), ranks * accumulation)[rank::ranks]
-        rows = [slice(bounds[items[0]], bounds[items[-1] + 1]) for items in parts]
+        (sentences, weights), starts = self._batch(step)
+        parts = np.array_split(np.arange(len(starts) - 1), ranks * accumulation)[rank::ranks]
+        rows = [slice(starts[items[0]], starts[items[-1] + 1]) for items in parts]
         return [Draw(sentences[part], weights[part] * ranks) for part in rows]
 
     def align(self, draw: Draw, labels: Tensor, words: Sequence[Sequence[int | None]] | None = None) -> Tensor:
-        """A draw's weights, shaped like `labels`, which are -100 on any prefix and on padding at either side.
+        """Shape a batch's weights like `labels`, which are -100 on any prefix and on padding at either side.
 
         If a token of `lengths` is a word of several pieces, `words` gives each label's word, as a tokenizer's
         `word_ids` does. All of a word's pieces take its weight. Any other label, such as the end's, takes the
         weight of the token after the last word, if `lengths` counts one.
         """
         aligned = np.zeros(labels.shape, np.float32)
-        for row, (sentence, marked) in enumerate(zip(draw.sentences, _array(labels != IGNORED), strict=True)):
-            length = self.lengths[sentence]
-            own = range(marked.sum()) if words is None else list(itertools.compress(words[row], marked))
-            places = {word: n for n, word in enumerate(dict.fromkeys(word for word in own if word is not None))}
-            if len(places) not in ((length,) if words is None else (length, length - 1)):
-                raise ValueError(f"sentence {sentence} has {length} tokens, but its labels have {len(places)}")
+        for row, (sentence, labelled) in enumerate(zip(draw.sentences, _array(labels != IGNORED), strict=True)):
+            length = self.sampler.lengths[sentence]
+            own = range(labelled.sum()) if words is None else list(itertools.compress(words[row], labelled))
+            positions = {word: n for n, word in enumerate(dict.fromkeys(word for word in own if word is not None))}
+            if len(positions) not in ((length,) if words is None else (length, length - 1)):
+                raise ValueError(f"sentence {sentence} has {length} tokens, but its labels have {len(positions)}")
             weights = np.append(draw.weights[row, :length], 0)
-            aligned[row, marked] = weights[[len(places) if word is None else places[word] for word in own]]
+            aligned[row, labelled] = weights[[len(positions) if word is None else positions[word] for word in own]]
         return torch.from_numpy(aligned).to(labels.device)
 
     def state_dict(self) -> dict[str, int]:
-        """All that training changes: a plateau may have ended stage 1 early."""
+        """Return all that training changes: a plateau may have moved the switch."""
         return {"switch": self.switch}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         self.switch = state["switch"]
 
-    def reweigh(self, step: int, weights: Tensor, losses: Tensor) -> Tensor:
-        """The final weights, once the losses are known. Only a self-paced selection changes them."""
-        return self.selection.reweigh(weights, losses, self.share(step)) if step < self.switch else weights
-
     def describe(self) -> dict[str, float]:
-        """What stage 1 starts with: the easy share reached, or the effective number of sentences or tokens."""
-        return self.selection.describe(self.stage1.start)
+        """Return what the easy stage starts with: the share reached, or the effective number of sentences or tokens."""
+        return self.selection.describe(self.pacing.start)
 
 
 class Curriculum(Composed):
-    """A shorthand that makes the parts from keywords. Each keyword is explained on its part.
+    """Make the parts from keywords. Each keyword is explained on its part.
 
     `difficulty` gives an EasyShare, or with `soft` a Soft; `self_paced` gives a SelfPaced; neither is plain training.
     """
@@ -629,44 +721,56 @@ class Curriculum(Composed):
         difficulty: ArrayLike | None = None,
         soft: bool = False,
         self_paced: bool = False,
-        switch: int = UNSET,
+        switch: float | None = None,
         share: float = 0.5,
         pacing: str = "two_stage",
+        order: str = "first",
         double_batch: bool = True,
         plateau: int = 0,
         noise: Callable[[int], float] | None = None,
         dropout: Callable[[int], float] | None = None,
         seed: int = 0,
     ) -> None:
-        selection = None if difficulty is None else (Soft if soft else EasyShare)(difficulty, lengths)
+        if difficulty is None and (soft or (order != "first" and not self_paced)):
+            raise ValueError("`soft` and `order` need a `difficulty`; without one this would be plain training")
+        selection: Selection | None = None
+        if difficulty is not None:
+            selection = Soft(difficulty, lengths) if soft else EasyShare(difficulty, lengths)
+        if self_paced:
+            selection = SelfPaced(selection)
         super().__init__(
             Sampler(lengths, batch_size, items, per_item, seed),
-            SelfPaced(selection) if self_paced else selection,
-            Pacing(switch, share, pacing, plateau),
+            selection,
+            Pacing(switch, share, pacing, plateau, order) if selection else None,
             Ramps(noise, dropout),
             double_batch and not soft,
         )
 
 
-# Easy words in another program's batches
+# Adapters to other people's loops and trainers. They take scores, of which higher is easier.
 
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 def _word_spans(text: str) -> list[tuple[str, range]]:
-    """A text's words, as concreteness.py splits them, each with the places of its characters."""
+    """Split a text into words as concreteness.py does, each with the positions of its characters."""
 
-    def run(place: int) -> int:  # equal within a word and 0 outside. Without spaces, each character is a word.
-        letter = unicodedata.category(text[place])[0] in "LMN"
-        return (2 + place if _UNSPACED.match(text[place]) else 1) if letter else 0
+    def run(position: int) -> int:  # equal within a word and 0 outside. Without spaces, each character is a word.
+        letter = unicodedata.category(text[position])[0] in "LMN"
+        return (2 + position if _UNSPACED.match(text[position]) else 1) if letter else 0
 
-    runs = [list(places) for letters, places in itertools.groupby(range(len(text)), run) if letters]
-    spans = [range(places[0], places[-1] + 1) for places in runs]
-    return [(unicodedata.normalize("NFC", text[span.start : span.stop]).lower(), span) for span in spans]
+    runs = [list(positions) for letters, positions in itertools.groupby(range(len(text)), run) if letters]
+    spans = [range(positions[0], positions[-1] + 1) for positions in runs]
+    return [(unicodedata.normalize("NFC", text[span.start : span.stop].lower()), span) for span in spans]
 
 
-def _captions(nested: Any) -> Iterable[list[Any]]:
-    """Each caption as a list of words or ids, however they are nested."""
+def _without_accents(word: str) -> str:
+    letters = [c for c in unicodedata.normalize("NFD", word) if unicodedata.category(c) != "Mn"]
+    return unicodedata.normalize("NFC", "".join(letters))
+
+
+def _captions(nested: Any) -> Iterator[list[Any]]:
+    """Yield each caption as a list of words or ids, however they are nested."""
     if isinstance(nested, Mapping):
         raise ValueError("give the captions themselves, not a mapping: its values(), or a tokenizer's input_ids")
     if isinstance(nested, str):
@@ -680,17 +784,17 @@ def _captions(nested: Any) -> Iterable[list[Any]]:
 
 
 class EasyWords:
-    """Yu et al.'s hard word curriculum as a loss: before step `switch`, only the easy words' labels count.
+    """Apply Yu et al.'s hard word curriculum to any batches: in the easy stage, only the easy words' labels count.
 
     scores     how easy each word is, as `concreteness` gives them; a word without one is hard
     captions   the training captions, which fix the score above which `share` of the words lie
     tokenizer  decodes labels to words, whose pieces then share a weight; without one, scores and captions are by id
-    shift      true if the logits at a place predict the next label, as in GPT-2, GIT, BLIP and LLaVA;
-               false if they predict that place's own, as in T5, BART and VisionEncoderDecoder
+    shift      only for `loss`: true if the logits at a position predict the next label, as in GPT-2, GIT and LLaVA;
+               false if they predict that position's own, as in T5, BART and VisionEncoderDecoder
     padding    an id that pads the captions or labels, besides -100
-    reverse    the control that puts the hard words first
+    reverse    the control that takes the hard words for the easy ones
 
-    Punctuation and special tokens are hard. It keeps no state, so it suits any sampler, and resumes with the step.
+    `Pacing` explains the rest. Punctuation and special tokens are hard. A resumed run needs only its step.
     """
 
     def __init__(
@@ -699,108 +803,250 @@ class EasyWords:
         captions: Iterable[Any],
         tokenizer: Any = None,
         *,
-        switch: int,
-        shift: bool,
+        switch: float | None = None,
+        shift: bool | None = None,
         share: float = 0.5,
         pacing: str = "two_stage",
+        order: str = "first",
         padding: int | None = None,
         reverse: bool = False,
     ) -> None:
+        self.pacing = Pacing(switch, share, pacing, order=order)
         if any(isinstance(word, str) != (tokenizer is not None) for word in scores):
             raise ValueError("scores by word need a tokenizer, and scores by id take none")
         sentences = list(_captions(captions))
-        padded = sum(len(s) > 2 and (s[0] == s[1] or s[-1] == s[-2]) for s in sentences)
-        if tokenizer is None and padding is None and padded > 0.2 * len(sentences):
-            raise ValueError("many captions start or end with a repeated id; if it pads them, name it with padding=")
         self.q = {word: score if reverse else -score for word, score in scores.items() if not math.isnan(score)}
         by_token = [self.q.get(word, math.inf) for sentence in sentences for word in sentence if word != padding]
+        if tokenizer is None:
+            padded = sum(len(s) > 2 and (s[0] == s[1] or s[-1] == s[-2]) for s in sentences)
+            if padding is None and padded > 0.2 * len(sentences):
+                raise ValueError("many captions start or end with a repeated id; if it pads them, name it in padding=")
+        else:
+            unusable = [word for word in self.q if [found for found, _ in _word_spans(word)] != [word]]
+            if unusable:
+                raise ValueError(
+                    f"{len(unusable)} scores, as for {unusable[0]!r}, could never match a label: words are in lower "
+                    "case, and end at spaces, hyphens and apostrophes. Split these, or leave them out."
+                )
+            self.q = {_without_accents(word): q for word, q in self.q.items()} | self.q  # as uncased tokenizers spell
         if np.isinf(by_token).all():
             raise ValueError("no word of the captions has a score")
-        unfound = [word for word in self.q if tokenizer is not None and [w for w, _ in _word_spans(word)] != [word]]
-        if unfound:
-            message = f"{len(unfound)} scores, as for {unfound[0]!r}, are not of one lower-case word, and go unused"
-            warnings.warn(message, stacklevel=2)
-        for word in list(self.q) if tokenizer is not None else ():  # uncased tokenizers also drop accents
-            bare = "".join(c for c in unicodedata.normalize("NFD", word) if unicodedata.category(c) != "Mn")
-            self.q.setdefault(unicodedata.normalize("NFC", bare), self.q[word])
         self.selection = EasyShare(by_token, np.ones(len(by_token), int))
-        self.stage1 = Pacing(switch, share, pacing)
-        self.tokenizer = tokenizer
+        self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor holds one
         self.shift = shift
         self.padding = IGNORED if padding is None else padding
-        self._difficulties = functools.lru_cache(maxsize=1 << 16)(self._read)
+        self._patience = 20 / np.isfinite(by_token).mean()  # labels that may pass before the first with a score
+        self._word_difficulties = functools.lru_cache(maxsize=1 << 16)(self._decode_difficulties)
 
-    def _read(self, ids: tuple[int, ...]) -> list[float]:
-        """Q for each label of one sentence. A piece's characters are those that it adds to the decoded text."""
-        if self.tokenizer is None:
-            return [self.q.get(word, math.inf) for word in ids]
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        texts = [self.tokenizer.decode(ids[:end], **options) for end in range(len(ids) + 1)]
-        text = texts[-1]
-        ends = [len(os.path.commonprefix([start, text])) for start in texts]
-        at = {place: self.q.get(word, math.inf) for word, span in _word_spans(text) for place in span}
-        special = set(self.tokenizer.all_special_ids)
-        found = []
-        for piece, start, end in zip(ids, ends, ends[1:], strict=False):
+    def _decode_difficulties(self, ids: tuple[int, ...]) -> list[float]:
+        """Return Q for each piece of a text. A piece's characters are those that it adds to the decoded text."""
+        prefixes = [self.tokenizer.decode(ids[:end], clean_up_tokenization_spaces=False) for end in range(len(ids) + 1)]
+        text = prefixes[-1]
+        ends = [len(os.path.commonprefix([prefix, text])) for prefix in prefixes]
+        q_at = {position: self.q.get(word, math.inf) for word, span in _word_spans(text) for position in span}
+        difficulties = []
+        for start, end in itertools.pairwise(ends):
             # A lone space, or the first bytes of a letter, goes with the character that follows.
-            places = range(start, end if text[start:end].strip() else end + 1)
-            words = [at[place] for place in places if place in at]
-            found.append(min(words) if words and piece not in special else math.inf)
-        return found
+            positions = range(start, end if text[start:end].strip() else end + 1)
+            difficulties.append(min(q_at.get(position, math.inf) for position in positions))
+        return difficulties
+
+    def _difficulties(self, labels: list[int]) -> list[float]:
+        """Return Q for each label of a row. Special tokens and ignored labels end a word, as in packed captions."""
+        if self.tokenizer is None:
+            return [self.q.get(label, math.inf) for label in labels]
+        special = {IGNORED, *self.tokenizer.all_special_ids}
+        difficulties = []
+        for is_special, run in itertools.groupby(labels, special.__contains__):
+            ids = tuple(run)
+            difficulties += [math.inf] * len(ids) if is_special else self._word_difficulties(ids)
+        return difficulties
+
+    def _labelled(self, labels: Tensor) -> Tensor:
+        return (labels != IGNORED) & (labels != self.padding)
 
     def weights(self, labels: Tensor, step: int) -> Tensor:
-        """1 on each label that counts at this optimiser step, and 0 elsewhere: (sentences, places)."""
-        labelled = (labels != IGNORED) & (labels != self.padding)
-        if step >= self.stage1.switch:
+        """Return 1 on each label that counts at this optimiser step, and 0 elsewhere: (sentences, positions)."""
+        labelled = self._labelled(labels)
+        active = self.pacing.is_active(step)
+        if not active and (self._patience == math.inf or step >= self.pacing.switch):
             return labelled.float()
-        difficulty = np.full(labels.shape, np.inf)
-        for row, (ids, marked) in enumerate(zip(_array(labels), _array(labelled), strict=True)):
-            difficulty[row, marked] = self._difficulties(tuple(ids[marked].tolist()))
-        if labelled.sum() >= 20 and np.isinf(difficulty).all():
-            warnings.warn("no label of this batch has a score; is this the labels' tokenizer?", stacklevel=2)
-        return torch.from_numpy(self.selection.phi(difficulty, self.stage1.share(step))).float().to(labels.device)
+        difficulty = np.array([self._difficulties(row) for row in labels.masked_fill(~labelled, IGNORED).tolist()])
+        self._patience = math.inf if np.isfinite(difficulty).any() else self._patience - int(labelled.sum())
+        if self._patience <= 0:  # checked from the first step, even if the easy stage comes last
+            raise ValueError("none of the labels has a score; were they made with this tokenizer, or these ids?")
+        easy = torch.from_numpy(self.selection.phi(difficulty, self.pacing.share(step))) if active else labelled
+        return easy.float().to(labels.device)
+
+    def _counted(self, labels: Tensor, step: int) -> Tensor:
+        """Mark the labels that take a loss. Without gradients, as in validation, that is all of them."""
+        return self.weights(labels, step) > 0 if torch.is_grad_enabled() else self._labelled(labels)
 
     def loss(self, logits: Tensor, labels: Tensor, step: int, total: Tensor | float | None = None) -> Tensor:
-        """Eq. 3. From step `switch` on, and without gradients as in validation, it is the plain mean loss.
+        """Compute Eq. 3. Outside the easy stage, and without gradients as in validation, it is the plain mean loss.
 
-        logits: (sentences, places, vocabulary), where places beyond the labels' are a prefix. The sum is divided
+        logits: (sentences, positions, vocabulary), where positions beyond the labels' are a prefix. The sum is divided
         by the easy share of `total` labels, by default this batch's. So with the labels of all the batches that
         make a step as `total`, their losses add up to that of one large batch.
         """
+        if self.shift is None:
+            raise ValueError("loss() needs shift=True if a position's logits predict the next label, else shift=False")
         if logits.shape[:1] != labels.shape[:1] or logits.dim() != 3 or logits.size(1) < labels.size(1):
             raise ValueError(f"logits of shape {tuple(logits.shape)} do not cover labels of {tuple(labels.shape)}")
-        step = step if torch.is_grad_enabled() else self.stage1.switch
         labels = labels.to(logits.device)
-        weights = self.weights(labels, step)
-        labelled = self.weights(labels, self.stage1.switch)
         first = int(self.shift)  # nothing predicts a causal model's first label
-        logits = logits[:, logits.size(1) - labels.size(1) :][:, : labels.size(1) - first]
-        losses = nn.functional.cross_entropy(logits.float().transpose(1, 2), labels[:, first:], reduction="none")
-        count = labelled[:, first:].sum().clamp(min=1) if total is None else total
-        easy = self.selection.describe(self.stage1.share(step))["easy_share"] if step < self.stage1.switch else 1
-        return ((weights[:, first:] * losses).sum() / (count * easy)).mean()  # DataParallel repeats `total`
+        targets = labels.masked_fill(~self._counted(labels, step), IGNORED)[:, first:]
+        logits = logits[:, -labels.size(1) :][:, : targets.size(1)]
+        summed = F.cross_entropy(logits.float().transpose(1, 2), targets, reduction="sum")
+        count = self._labelled(labels)[:, first:].sum().clamp(min=1) if total is None else total
+        if torch.is_grad_enabled() and self.pacing.is_active(step):
+            count = count * self.selection.describe(self.pacing.share(step))["easy_share"]
+        return summed / count
 
     def attach(self, trainer: Any) -> None:
-        """Make this the loss of a Hugging Face Trainer, which counts the labels over its ranks and accumulation."""
-        if trainer.args.label_smoothing_factor:
-            raise ValueError("this loss would replace the Trainer's label smoothing; set label_smoothing_factor=0")
-        encoder_decoder = getattr(getattr(trainer.model, "config", None), "is_encoder_decoder", None)
-        if encoder_decoder and self.shift:
-            raise ValueError("an encoder-decoder's logits predict their own place's label, so it needs shift=False")
-        if encoder_decoder is False and not self.shift:
-            warnings.warn("this model is no encoder-decoder, so it probably needs shift=True", stacklevel=2)
+        """Make a Hugging Face Trainer ignore the hard words' labels. The model still computes its own loss."""
+        config = getattr(trainer.model, "config", None)
+        encoder_decoder = getattr(config, "is_encoder_decoder", False)
+        if config is not None and self.shift == encoder_decoder:
+            raise ValueError(f"shift={self.shift} contradicts this model's config; leave it out, as attach needs none")
+        count_labels = trainer._get_num_items_in_batch
+        own_loss = trainer.compute_loss
 
-        def compute(outputs: Any, labels: Tensor, num_items_in_batch: Tensor | None = None) -> Tensor:
-            return self.loss(outputs["logits"], labels, trainer.state.global_step, num_items_in_batch)
+        def masked(batch: Mapping[str, Any]) -> dict[str, Any]:
+            if "labels" not in batch or "shift_labels" in batch:
+                raise ValueError("EasyWords needs batches that hold `labels`, and no `shift_labels`")
+            counted = self._counted(batch["labels"], trainer.state.global_step)
+            return {**batch, "labels": batch["labels"].masked_fill(~counted, IGNORED)}
 
-        def with_decoder_inputs(model: Any, inputs: Any, *more: Any, **options: Any) -> Any:
-            """The Trainer keeps the labels from the model, which would have made its decoder's inputs of them."""
-            if "decoder_input_ids" not in inputs:
-                inputs = {**inputs, "decoder_input_ids": shift_right(labels=inputs["labels"])}
-            return trainers_own(model, inputs, *more, **options)
+        def count_easy_labels(batches: list[Mapping[str, Any]], device: torch.device) -> Tensor | None:
+            count = count_labels([masked(batch) for batch in batches], device)
+            return None if count is None else count.clamp(min=1)
 
-        trainer.compute_loss_func = compute
-        if encoder_decoder and hasattr(trainer.model, "prepare_decoder_input_ids_from_labels"):
-            shift_right = trainer.model.prepare_decoder_input_ids_from_labels
-            trainers_own = trainer.compute_loss
-            trainer.compute_loss = with_decoder_inputs
+        def easy_loss(model: nn.Module, inputs: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+            easy = masked(inputs)
+            if config is None or not _has_decoder_inputs(easy, encoder_decoder):
+                # The model may make its decoder's inputs from the labels, so it must be given all of them.
+                with _MaskTargets(inputs["labels"], easy["labels"]):
+                    return own_loss(model, inputs, *args, **kwargs)
+            targets = easy["labels"] if encoder_decoder else easy["labels"][:, 1:]
+            if torch.is_grad_enabled() and (targets == IGNORED).all():  # a mean over no labels would be NaN
+                unpadded = inputs["labels"].masked_fill(inputs["labels"] == self.padding, IGNORED)
+                return 0 * own_loss(model, easy | {"labels": unpadded}, *args, **kwargs)
+            return own_loss(model, easy, *args, **kwargs)
+
+        trainer._get_num_items_in_batch = count_easy_labels
+        trainer.compute_loss = easy_loss
+
+
+def _has_decoder_inputs(batch: Mapping[str, Any], encoder_decoder: bool) -> bool:
+    """Tell whether a hub model's batch holds the decoder's inputs, so that its labels serve only as targets."""
+    if encoder_decoder:
+        return "decoder_input_ids" in batch
+    ids, labels = batch.get("input_ids"), batch["labels"]
+    return ids is not None and ids.shape == labels.shape and bool(((ids == labels) | (labels == IGNORED)).all())
+
+
+class _MaskTargets(TorchFunctionMode):
+    """Ignore the masked labels inside a model's own cross-entropy, however it has shifted or flattened them."""
+
+    def __init__(self, labels: Tensor, masked: Tensor) -> None:
+        super().__init__()
+        self.labels = labels
+        self.masked = masked
+        self.applied = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func not in (F.cross_entropy, F.nll_loss):
+            return func(*args, **(kwargs or {}))
+        targets = self._mask(args[1], kwargs["ignore_index"])
+        loss = func(args[0], targets, **kwargs)
+        return loss.nan_to_num() if (targets == kwargs["ignore_index"]).all() else loss  # a mean over no labels
+
+    def _mask(self, targets: Tensor, ignore_index: int) -> Tensor:
+        counted = targets != ignore_index
+        for first in (0, 1):  # a causal model drops the first label
+            labels = self.labels[:, first:].to(targets.device)
+            masked = self.masked[:, first:].to(targets.device)
+            labelled = (labels != IGNORED) & (labels != ignore_index)
+            if torch.equal(targets[counted], labels[labelled]):
+                self.applied = True
+                return targets.masked_scatter(counted, masked.masked_fill(masked == IGNORED, ignore_index)[labelled])
+        return targets  # those of some other loss
+
+    def __exit__(self, error_type: Any, error: Any, traceback: Any) -> None:
+        super().__exit__(error_type, error, traceback)
+        if error is None and not self.applied:
+            raise ValueError(
+                "EasyWords cannot mask this model's loss, which is not torch's cross_entropy on the batch's labels. "
+                "Turn off label smoothing and fused losses, use torchrun for several GPUs, or call loss() yourself."
+            )
+
+
+class EasySentences:
+    """Apply a sentence curriculum to a Hugging Face Trainer: in the easy stage, it samples only the easy examples.
+
+    scores   how easy each example of the Trainer's dataset is, in its order, as `agreement` gives them
+    soft     sample every example, in proportion to the rank of its score
+    reverse  the control that takes the hard examples for the easy ones
+
+    `Pacing` explains the rest. A resumed run needs only its step.
+    """
+
+    def __init__(
+        self,
+        scores: ArrayLike,
+        *,
+        switch: float | None = None,
+        share: float = 0.5,
+        pacing: str = "two_stage",
+        order: str = "first",
+        soft: bool = False,
+        reverse: bool = False,
+    ) -> None:
+        values = _array(scores)
+        if values.ndim != 1:
+            raise ValueError(f"EasySentences needs one score for each example, not an array of shape {values.shape}")
+        difficulty = values.astype(np.float64) * (1 if reverse else -1)
+        self.selection = (ByRank if soft else EasyShare)(difficulty, np.ones(len(values), int))
+        self.pacing = Pacing(switch, share, pacing, order=order)
+
+    def attach(self, trainer: Any) -> None:
+        """Replace the Trainer's sampler. Its loss, its batch size and its number of steps stay as they are."""
+        lengths, args = self.selection.lengths, trainer.args
+        if not hasattr(trainer.train_dataset, "__len__") or len(trainer.train_dataset) != len(lengths):
+            raise ValueError(f"the Trainer's dataset must have the {len(lengths)} scored examples, unpacked, in order")
+        conflicts = {
+            "train_sampling_strategy": args.train_sampling_strategy != "random",
+            "ignore_data_skip": args.ignore_data_skip,
+            "split_batches": args.accelerator_config.split_batches,
+            "shuffle_dataset": getattr(args, "shuffle_dataset", False),  # TRL's
+        }
+        if any(conflicts.values()):
+            name = next(name for name, conflict in conflicts.items() if conflict)
+            raise ValueError(f"EasySentences chooses each step's examples, so leave `{name}` at its default")
+
+        def make_sampler(dataset: Any = None) -> _TrainerSampler:
+            batch_size = trainer.get_total_train_batch_size(args)  # over all ranks and accumulation
+            if batch_size > len(lengths):
+                raise ValueError(f"a step takes {batch_size} examples, and the dataset has only {len(lengths)}")
+            sampler = Sampler(lengths, batch_size, seed=args.seed if args.data_seed is None else args.data_seed)
+            return _TrainerSampler(Composed(sampler, self.selection, self.pacing), trainer)
+
+        trainer._get_train_sampler = make_sampler
+
+
+class _TrainerSampler(torch.utils.data.Sampler[int]):
+    """Yield the examples of each step of the Trainer's current epoch. The Trainer divides them among its ranks."""
+
+    def __init__(self, curriculum: Composed, trainer: Any) -> None:
+        self.curriculum = curriculum
+        self.trainer = trainer
+
+    def __len__(self) -> int:
+        return self.curriculum.steps_per_epoch * self.curriculum.sampler.batch_size
+
+    def __iter__(self) -> Iterator[int]:
+        steps = self.curriculum.steps_per_epoch
+        first = self.trainer.state.global_step // steps * steps  # a resumed Trainer skips what it has trained on
+        for step in range(first, first + steps):
+            yield from self.curriculum.draws(step, rank=0, ranks=1)[0].sentences.tolist()
