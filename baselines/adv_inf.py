@@ -2,54 +2,62 @@
 
 An LSTM describes each event, given its last state on the event before, and is trained by likelihood. In a second
 stage three discriminators learn to tell true sentences from false ones. The generator never learns from them:
-at decoding time they choose among its draws.
+at decoding time they choose among its samples.
 
-An event is one or two streams of ten rows. Look(q, X) = sum over i of softmax_i(w . tanh(W [X_i; q])) X_i.
+An event is one or two streams of ten frames, which are read by additive attention:
+
+    Attn(q, X) = sum over i of softmax_i(w . tanh(W [X_i; q])) X_i
 """
 
 from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from easyfirst.flat.baselines.parts import rows_or_zeros, split_streams
-from easyfirst.flat.models import Captioner, Dropout, Scenes, no_half_precision, number, send, take, within
+from easyfirst.flat.baselines.parts import by_event_index, split_streams, stream_widths
+from easyfirst.flat.models import (
+    Captioner,
+    Scenes,
+    check_numbers,
+    check_sizes,
+    check_width,
+    index_rows,
+    length_mask,
+    pad,
+    with_defaults,
+    without_autocast,
+)
 
-ROWS = 10
-TEMPERATURE = 0.2  # of the draws among which the discriminators choose
+FRAMES = 10
+TEMPERATURE = 0.2  # of the samples among which the discriminators choose
 Sentence = list[int]
 Paragraph = list[Sentence]
-Mapped = list[tuple[Tensor, Tensor]]  # for each stream, X and its part of W [X; q]: (events, rows, width)
+Mapped = list[tuple[Tensor, Tensor]]  # for each stream, X and its part of W [X; q]: (events, frames, width)
 
 
 def pooled(features: Tensor, rows: Tensor) -> Tensor:
-    """(events, 10, width): the means of nine equal groups of rows and of the rest, or else the rows and zeros."""
-    real = within(rows)
-    group = (torch.arange(real.size(1)) // (rows // ROWS).clamp(min=1)[:, None]).clamp(max=ROWS - 1)
-    members = (group[:, None] == torch.arange(ROWS)[:, None]) & real[:, None]  # (events, 10, rows)
+    """Return (events, 10, width): the means of nine equal groups of frames and of the rest, or frames and zeros."""
+    real = length_mask(rows)
+    group = (torch.arange(real.size(1)) // (rows // FRAMES).clamp(min=1)[:, None]).clamp(max=FRAMES - 1)
+    members = (group[:, None] == torch.arange(FRAMES)[:, None]) & real[:, None]  # (events, 10, rows)
     shares = members / members.sum(2, keepdim=True).clamp(min=1)
-    return send(shares, features) @ rows_or_zeros(features, number(real), real)
-
-
-def by_index(events: Tensor) -> Iterator[Tensor]:
-    """For each event index, the sentences at it. The videos that go on longest come first."""
-    order = events.argsort(descending=True, stable=True)
-    for t in range(int(events.max())):
-        yield (events.cumsum(0) - events + t)[order[events[order] > t]]
+    return shares.to(features.device, non_blocking=True) @ pad(features, real)
 
 
 def select(mapped: Mapped, events: Tensor) -> Mapped:
-    events = send(events, mapped[0][0])
-    return [(take(rows, events), take(keys, events)) for rows, keys in mapped]
+    events = events.to(mapped[0][0].device, non_blocking=True)
+    return [(index_rows(rows, events), index_rows(keys, events)) for rows, keys in mapped]
 
 
-class Look(nn.Module):
+class AdditiveAttention(nn.Module):
+    """Attn(q, X), with the map that makes X of a stream's features."""
+
     def __init__(self, feature_width: int, width: int) -> None:
         super().__init__()
         self.map = nn.Linear(feature_width, width)
@@ -62,28 +70,28 @@ class Look(nn.Module):
         return (self.attn_score((keys + self.attn_query(query)[:, None]).tanh()).softmax(1) * rows).sum(1)
 
 
-class Looks(nn.ModuleList):
-    """A Look for each stream."""
+class StreamAttention(nn.ModuleList):
+    """An additive attention for each stream."""
 
     def mapped(self, streams: Sequence[Tensor]) -> Mapped:
-        looks = [look for look in self if isinstance(look, Look)]
-        rows = [look.map(stream) for look, stream in zip(looks, streams, strict=True)]
-        return [(x, look.attn_row(x)) for look, x in zip(looks, rows, strict=True)]
+        attentions = [attn for attn in self if isinstance(attn, AdditiveAttention)]
+        frames = [attn.map(stream) for attn, stream in zip(attentions, streams, strict=True)]
+        return [(x, attn.attn_row(x)) for attn, x in zip(attentions, frames, strict=True)]
 
     def forward(self, query: Tensor, mapped: Mapped) -> list[Tensor]:
-        return [look(query, *stream) for look, stream in zip(self, mapped, strict=True)]
+        return [attn(query, *stream) for attn, stream in zip(self, mapped, strict=True)]
 
 
 class Generator(nn.Module):
-    """h = LSTM([W [Look(h, each stream)]; context; word]), and logits = W D(h)."""
+    """h = LSTM([W [Attn(h, each stream)]; context; word]), and logits = W D(h)."""
 
     def __init__(self, vocab_size: int, streams: Sequence[int], width: int, word_width: int, dropout: float) -> None:
         super().__init__()
-        self.looks = Looks(Look(columns, width) for columns in streams)
+        self.looks = StreamAttention(AdditiveAttention(columns, width) for columns in streams)
         self.fuse = nn.Linear(len(streams) * width, word_width)
         self.word_table = nn.Embedding(vocab_size, word_width)
         self.lstm = nn.LSTMCell(2 * word_width + width, width)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(width, vocab_size)
         nn.init.uniform_(self.output.weight, -0.1, 0.1)
         nn.init.zeros_(self.output.bias)
@@ -91,64 +99,64 @@ class Generator(nn.Module):
     def forward(
         self, vectors: Tensor, h: Tensor, cell: Tensor, context: Tensor, mapped: Mapped
     ) -> tuple[Tensor, Tensor]:
-        seen = self.fuse(torch.cat(self.looks(h, mapped), 1))
-        return self.lstm(torch.cat([seen, context, vectors], 1), (h, cell))
+        attended = self.fuse(torch.cat(self.looks(h, mapped), 1))
+        return self.lstm(torch.cat([attended, context, vectors], 1), (h, cell))
 
 
-class VisualJudge(nn.Module):
-    """With s = W (the sentence's bag of words): the streams' sigmoid(W (Look(s, X) * s)), weighed by softmax(W s)."""
+class VisualDiscriminator(nn.Module):
+    """The streams' sigmoid(W (Attn(s, X) * s)), weighted by softmax(W s), where s = W (the bag of words)."""
 
     def __init__(self, vocab_size: int, streams: Sequence[int], width: int) -> None:
         super().__init__()
         self.bag_map = nn.Linear(vocab_size, width)
-        self.looks = Looks(Look(columns, width) for columns in streams)
+        self.looks = StreamAttention(AdditiveAttention(columns, width) for columns in streams)
         self.scores = nn.ModuleList(nn.Linear(width, 1) for _ in streams)
         self.mix = nn.Linear(width, len(streams))
 
     def forward(self, words: Tensor, mapped: Mapped) -> Tensor:
         bag = self.mix.weight.new_zeros(len(words), self.bag_map.in_features)
         s = self.bag_map(bag.scatter(1, words, (words > 0).to(bag.dtype)))
-        scores = [score(seen * s) for score, seen in zip(self.scores, self.looks(s, mapped), strict=True)]
+        scores = [score(attended * s) for score, attended in zip(self.scores, self.looks(s, mapped), strict=True)]
         return (torch.cat(scores, 1).float().sigmoid() * self.mix(s).softmax(1)).sum(1)
 
 
-class Reader(nn.Module):
-    """r: both last states of a bidirectional LSTM over all of a sentence's slots, padding too."""
+class SentenceEncoder(nn.Module):
+    """r: both last states of a bidirectional LSTM over all of a sentence's positions, padding too."""
 
     def __init__(self, vocab_size: int, width: int, word_width: int, dropout: float) -> None:
         super().__init__()
         self.word_table = nn.Embedding(vocab_size, word_width)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.lstm = nn.LSTM(word_width, width, batch_first=True, bidirectional=True)
         nn.init.uniform_(self.word_table.weight, -0.1, 0.1)
 
     def forward(self, words: Tensor) -> Tensor:
-        with no_half_precision(words, on_cpu=True):
+        with without_autocast(words.device):
             _, (last, _) = self.lstm(self.dropout(self.word_table(words)))
         return last.transpose(0, 1).flatten(1)
 
 
-class Judges(nn.Module):
+class Discriminators(nn.Module):
     """The three discriminators, which share nothing. Each gives a probability that its input is true."""
 
     def __init__(self, vocab_size: int, streams: Sequence[int], width: int, word_width: int, dropout: float) -> None:
         super().__init__()
-        self.visual = VisualJudge(vocab_size, streams, width)
-        self.language_reader = Reader(vocab_size, width, word_width, dropout)
+        self.visual = VisualDiscriminator(vocab_size, streams, width)
+        self.language_reader = SentenceEncoder(vocab_size, width, word_width, dropout)
         self.language_score = nn.Sequential(nn.Linear(2 * width, width), nn.Tanh(), nn.Linear(width, 1))
-        self.pair_reader = Reader(vocab_size, width, word_width, dropout)
+        self.pair_reader = SentenceEncoder(vocab_size, width, word_width, dropout)
         self.pair_score = nn.Linear(4 * width, 1)
 
     def language(self, words: Tensor) -> Tensor:
         return self.language_score(self.language_reader(words))[:, 0].float().sigmoid()
 
     def pair(self, before: Tensor, after: Tensor) -> Tensor:
-        """From `pair_reader`'s r of two sentences."""
+        """Score a pair, from `pair_reader`'s r of two sentences."""
         return self.pair_score(torch.cat([before, after], 1))[:, 0].float().sigmoid()
 
 
 def damaged(sentence: Sentence, repeat: bool, rng: random.Random) -> Sentence:
-    """With a run of words copied over a later stretch, or some or all words out of order."""
+    """Copy a run of words over a later stretch, or put some or all words out of order."""
     words = list(sentence)
     count = rng.randint(3, 5)
     if repeat and 13 <= len(words) <= 23:
@@ -163,7 +171,7 @@ def damaged(sentence: Sentence, repeat: bool, rng: random.Random) -> Sentence:
 
 
 def disordered(paragraph: Paragraph, double: bool, foreign: Paragraph, rng: random.Random) -> Paragraph:
-    """With one sentence twice, or each out of place, or each replaced by another video's or by a repeated opening."""
+    """Say one sentence twice, or move each, or replace each by another video's or by a repeated opening."""
     if double and len(paragraph) == 2:
         return [paragraph[1]] * 2
     if rng.random() < 1 / 3:
@@ -178,7 +186,7 @@ def disordered(paragraph: Paragraph, double: bool, foreign: Paragraph, rng: rand
 
 
 class Candidates(NamedTuple):
-    """The distinct sentences that were drawn for some events."""
+    """The distinct sentences that were sampled for some events."""
 
     events: Tensor  # (candidates,)
     words: Tensor  # (candidates, most words): padded with zeros
@@ -186,12 +194,20 @@ class Candidates(NamedTuple):
 
 
 class AdvInf(Captioner):
-    """The context is held at zero for the first `context_epochs`. The last `motion_width` columns are motion.
+    """The generator, and in the second stage its discriminators. Its context is its state on the event before.
 
-    The release takes the context when the batch's longest sentence ends, so that a result depends on its batch.
-    `reads_padding` trains that way. Otherwise the context is the state that has just read the last word.
+    motion_width: how many of the features' last columns are motion.
+    width: of the LSTMs and the attention.
+    word_width: of the word tables.
+    dropout: the rate before the output, and on the discriminators' word vectors.
+    max_words: the positions that the discriminators read.
+    context_epochs: the epochs for which the context is held at zero.
+    second_stage: "discriminators" adds them.
+    reads_padding: train as the release does, which takes the context when the batch's longest sentence ends, so
+        that a result depends on its batch. Otherwise the context is the state that has just read the last word.
     """
 
+    reads = "video"
     context_on: Tensor
 
     def __init__(
@@ -208,14 +224,19 @@ class AdvInf(Captioner):
         reads_padding: bool = False,
     ) -> None:
         super().__init__()
-        streams = [feature_width - motion_width, motion_width] if motion_width else [feature_width]
+        check_width(width)
+        check_sizes(1, 8192, word_width=word_width)
+        check_sizes(1, max_words=max_words)
+        check_sizes(0, context_epochs=context_epochs)
+        check_numbers(1, dropout=dropout)
+        streams = stream_widths(feature_width, motion_width)
         self.motion_width = motion_width
-        self.slots = max_words
+        self.max_words = max_words
         self.context_epochs = context_epochs
         self.reads_padding = reads_padding
         self.generator = Generator(vocab_size, streams, width, word_width, dropout)
         judged = second_stage == "discriminators"
-        self.judges = Judges(vocab_size, streams, width, word_width, dropout) if judged else None
+        self.judges = Discriminators(vocab_size, streams, width, word_width, dropout) if judged else None
         self.register_buffer("context_on", torch.ones(()))  # a checkpoint decodes as it was trained
 
     @property
@@ -226,7 +247,7 @@ class AdvInf(Captioner):
         self.context_on.fill_(epoch >= self.context_epochs)
 
     def streams(self, scenes: Scenes) -> list[Tensor]:
-        return split_streams(pooled(scenes["features"], scenes["rows"]), self.motion_width)
+        return split_streams(pooled(scenes["features"], with_defaults(scenes)["rows"]), self.motion_width)
 
     def encode(self, scenes: Scenes) -> Tensor:
         return torch.cat([rows.mean(1) for rows, _ in self.generator.looks.mapped(self.streams(scenes))], 1)
@@ -239,28 +260,28 @@ class AdvInf(Captioner):
         context = generator.output.weight.new_zeros(len(tokens), generator.output.in_features)
         places = torch.zeros_like(tokens)  # of each token's state, among all
         states: list[Tensor] = []
-        for sentences in by_index(scenes["events"]):
+        for sentences in by_event_index(with_defaults(scenes)["events"]):
             count = len(sentences)
             longest = int(steps[sentences].max())
-            seen = select(mapped, sentences)
+            attended = select(mapped, sentences)
             context = context[:count] * self.context_on
             h = cell = torch.zeros_like(context)
             done = sum(map(len, states))
-            for vectors in take(self.word_table.weight, inputs[sentences, :longest].T):
-                h, cell = generator(vectors, h, cell, context, seen)
+            for vectors in index_rows(self.word_table.weight, inputs[sentences, :longest].T):
+                h, cell = generator(vectors, h, cell, context, attended)
                 states.append(h)
             places[sentences, :longest] = done + torch.arange(longest * count).view(longest, count).T
-            context = take(torch.cat(states[-longest:]), places[sentences, steps[sentences] - 1] - done)
-        return generator.output(generator.dropout(take(torch.cat(states), places[keep]))), 0.0
+            context = index_rows(torch.cat(states[-longest:]), places[sentences, steps[sentences] - 1] - done)
+        return generator.output(generator.dropout(index_rows(torch.cat(states), places[keep]))), 0.0
 
-    def _candidates(self, mapped: Mapped, context: Tensor, draws: int, most: int, rng: torch.Generator) -> Candidates:
-        """Draw `draws` sentences for each event, or with one draw take the likeliest words. None has the unknown word.
+    def _candidates(self, mapped: Mapped, context: Tensor, samples: int, most: int, rng: torch.Generator) -> Candidates:
+        """Sample sentences for each event, or for one sample take the likeliest words. None has the unknown word.
 
-        Draws that begin alike share those steps: a row is a distinct beginning, with the number of draws that have it.
+        Samples that begin alike share those steps: a row is a distinct beginning, and `counts` says how many have it.
         """
         generator = self.generator
         events = torch.arange(len(context), device=context.device)
-        counts = torch.full_like(events, draws)
+        counts = torch.full_like(events, samples)
         words = events.new_zeros(len(events), most + 2)  # between the start and the end token
         h = cell = torch.zeros_like(context)
         ended = []
@@ -270,13 +291,13 @@ class AdvInf(Captioner):
             parents = torch.arange(len(h), device=h.device)
             if t == most:
                 chosen = torch.zeros_like(parents)
-            elif draws == 1:
+            elif samples == 1:
                 chosen = self.perturbed(logits).argmax(1)
             else:
-                uniform = send(torch.rand(len(h), draws, generator=rng), h)
-                drawn = torch.searchsorted((logits / TEMPERATURE).softmax(1).cumsum(1), uniform)
-                keys = parents[:, None] * logits.size(1) + drawn.clamp(max=logits.size(1) - 1)
-                keys, counts = keys[torch.arange(draws, device=h.device) < counts[:, None]].unique(return_counts=True)
+                uniform = torch.rand(len(h), samples, generator=rng).to(h.device, non_blocking=True)
+                sampled = torch.searchsorted((logits / TEMPERATURE).softmax(1).cumsum(1), uniform)
+                keys = parents[:, None] * logits.size(1) + sampled.clamp(max=logits.size(1) - 1)
+                keys, counts = keys[torch.arange(samples, device=h.device) < counts[:, None]].unique(return_counts=True)
                 parents, chosen = keys // logits.size(1), keys % logits.size(1)
             stopped = parents[chosen == 0]
             ended.append((events[stopped], words[stopped, 1:-1], h[stopped]))
@@ -290,28 +311,28 @@ class AdvInf(Captioner):
 
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 30) -> list[list[int]]:
-        """Of `beam` draws, the one with the largest 0.8 visual + 0.2 language + pair. Without judges, greedy."""
-        judges = self.judges if beam > 1 else None
+        """Keep the best of `beam` samples by 0.8 visual + 0.2 language + pair. Without discriminators, be greedy."""
+        discriminators = self.judges if beam > 1 else None
         streams = self.streams(scenes)
         mapped = self.generator.looks.mapped(streams)
-        judged = judges.visual.looks.mapped(streams) if judges else []
+        judged = discriminators.visual.looks.mapped(streams) if discriminators else []
         rng = torch.Generator().manual_seed(0)
         context = streams[0].new_zeros(len(streams[0]), self.generator.output.in_features)
-        before = None  # the pair judge's r of the sentences just kept
+        before = None  # the pair discriminator's r of the sentences just kept
         captions: list[list[int]] = [[] for _ in context]
-        for sentences in by_index(scenes["events"]):
+        for sentences in by_event_index(with_defaults(scenes)["events"]):
             context = context[: len(sentences)] * self.context_on
-            found = self._candidates(select(mapped, sentences), context, beam if judges else 1, max_length, rng)
+            found = self._candidates(select(mapped, sentences), context, beam if discriminators else 1, max_length, rng)
             scores = torch.zeros(len(found.events), device=context.device)
-            if judges:
-                words = F.pad(found.words, (0, self.slots - max_length))
-                r = judges.pair_reader(words)
-                scores = 0.8 * judges.visual(words, select(select(judged, sentences), found.events))
-                scores += 0.2 * judges.language(words)
-                scores += 0 if before is None else judges.pair(before[found.events], r)
+            if discriminators:
+                words = F.pad(found.words, (0, self.max_words - max_length))
+                r = discriminators.pair_reader(words)
+                scores = 0.8 * discriminators.visual(words, select(select(judged, sentences), found.events))
+                scores += 0.2 * discriminators.language(words)
+                scores += 0 if before is None else discriminators.pair(before[found.events], r)
             own = found.events == torch.arange(len(sentences), device=context.device)[:, None]
             best = scores.where(own, -math.inf).argmax(1)
-            before = r[best] if judges else None
+            before = r[best] if discriminators else None
             context = found.states[best]
             for sentence, kept in zip(sentences.tolist(), found.words[best].tolist(), strict=True):
                 captions[sentence] = [word for word in kept if word]
@@ -320,14 +341,15 @@ class AdvInf(Captioner):
     def discriminator_loss(
         self, scenes: Scenes, true: Sequence[Sentence], generated: Sequence[Sentence], items: Sequence[int]
     ) -> Tensor:
-        """The sum of the three discriminators' binary cross-entropies, each a mean over the batch's events.
+        """Sum the three discriminators' binary cross-entropies, each a mean over the batch's events.
 
         A video's mismatched sentences are those of the next other one in the batch. `items` has each sentence's
         video, as a clip comes once for each of its captions.
         """
         assert self.judges is not None
-        judges = self.judges
+        discriminators = self.judges
         rng = random.Random(int(torch.randint(2**31, ())))
+        scenes = with_defaults(scenes)
         ends = scenes["events"].cumsum(0).tolist()
         videos = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         others: list[int] = []
@@ -340,20 +362,20 @@ class AdvInf(Captioner):
             broken += [damaged((true if n % 3 else generated)[event], repeat, rng) for event in video]
             shuffled += disordered([true[event] for event in video], n % 2 == 0, [true[e] for e in other], rng)
 
-        def slots(*groups: Sequence[Sentence]) -> Tensor:
-            padded = [(sentence + [0] * self.slots)[: self.slots] for group in groups for sentence in group]
-            return send(torch.tensor(padded), scenes["features"])
+        def as_tokens(*groups: Sequence[Sentence]) -> Tensor:
+            padded = [(sentence + [0] * self.max_words)[: self.max_words] for group in groups for sentence in group]
+            return torch.tensor(padded).to(scenes["features"].device, non_blocking=True)
 
         def cross_entropy(scores: Tensor, *weights: float) -> Tensor:
-            """`scores` has the true sentences', then those of two false kinds, which have these weights."""
+            """Score one discriminator on the true sentences, then two kinds of false ones, which have these weights."""
             real, *false = scores.view(3, -1)
             terms = [weight * (1 - p).clamp(min=1e-7).log() for weight, p in zip(weights, false, strict=True)]
             return -(real.clamp(min=1e-7).log() + terms[0] + terms[1]).sum() / len(true)
 
-        seen = select(judges.visual.looks.mapped(self.streams(scenes)), torch.arange(len(true)).repeat(3))
-        mismatched = slots(true, [true[event] for event in others], [generated[event] for event in others])
-        loss = cross_entropy(judges.visual(mismatched, seen), 0.5, 0.5)
-        loss = loss + cross_entropy(judges.language(slots(true, generated, broken)), 1, 0.5)
-        follows = within(scenes["events"]).nonzero()[:, 1].repeat(3).nonzero()[:, 0]  # all but a video's first
-        r = judges.pair_reader(slots(true, generated, shuffled))
-        return loss + cross_entropy(judges.pair(take(r, follows - 1), take(r, follows)), 1, 0.5)
+        attended = select(discriminators.visual.looks.mapped(self.streams(scenes)), torch.arange(len(true)).repeat(3))
+        mismatched = as_tokens(true, [true[event] for event in others], [generated[event] for event in others])
+        loss = cross_entropy(discriminators.visual(mismatched, attended), 0.5, 0.5)
+        loss = loss + cross_entropy(discriminators.language(as_tokens(true, generated, broken)), 1, 0.5)
+        follows = length_mask(scenes["events"]).nonzero()[:, 1].repeat(3).nonzero()[:, 0]  # all but a video's first
+        r = discriminators.pair_reader(as_tokens(true, generated, shuffled))
+        return loss + cross_entropy(discriminators.pair(index_rows(r, follows - 1), index_rows(r, follows)), 1, 0.5)

@@ -16,11 +16,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from easyfirst.flat.models import RecurrentCaptioner, Scenes, TimeSteps, in_loop, send, send_all, take
+from easyfirst.flat.models import (
+    RecurrentCaptioner,
+    Scenes,
+    check_numbers,
+    check_width,
+    index_rows,
+    pack_inputs,
+    sort_like,
+)
 
 
 def lstm_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    """gates: (batch, 4 * width), cell: (batch, width). Returns the output and the new cell."""
+    """Take one LSTM step. gates: (batch, 4 * width), cell: (batch, width). Returns the output and the new cell."""
     switches, candidate = gates.split(3 * cell.size(1), dim=1)
     input_gate, forget_gate, output_gate = switches.sigmoid().chunk(3, dim=1)
     cell = forget_gate * cell + input_gate * candidate.tanh()
@@ -28,8 +36,16 @@ def lstm_cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class EveryStepLSTM(RecurrentCaptioner):
-    """Decoding multiplies v by `image_gain`. Above 1, that favours words that the image supports."""
+    """In training, a word has one dropout mask in a batch.
 
+    width: of the word vectors, of v and of h.
+    dropout: the rate of every D.
+    label_smoothing: the share of the target that is spread over the vocabulary.
+    image_gain: `generate` multiplies v by this. Above 1, that favours words that the image supports.
+    """
+
+    reads = "image"
+    decoding_options = ("image_gain",)
     says_unknown = False
 
     def __init__(
@@ -40,9 +56,11 @@ class EveryStepLSTM(RecurrentCaptioner):
         dropout: float = 0.3,
         label_smoothing: float = 0.1,
         image_gain: float = 1.0,
-        plain: bool = False,
     ) -> None:
         super().__init__()
+        check_width(width)
+        check_numbers(1, dropout=dropout, label_smoothing=label_smoothing)
+        check_numbers(100, image_gain=image_gain)
         self.image = nn.Linear(feature_width, width)  # P
         self.image_scale = 5 / feature_width**0.5  # s: Adam would otherwise move v by more the wider the features are
         self.embedding = nn.Embedding(vocab_size, width)  # E
@@ -55,41 +73,34 @@ class EveryStepLSTM(RecurrentCaptioner):
         self.output.weight = nn.init.normal_(self.embedding.weight, std=width**-0.5)
         self.label_smoothing = label_smoothing
         self.image_gain = image_gain
-        self.plain = plain
 
     def encode(self, scenes: Scenes) -> Tensor:
         features = F.layer_norm(scenes["features"], scenes["features"].shape[1:])
         return self.image_scale * self.image(self.dropout(features))
 
     def input_gates(self, x: Tensor) -> Tensor:
-        return self.input_map(self.input_scale * x)
+        return self.input_map(self.input_scale * self.dropout(x))
 
     def _image_gates(self, images: Tensor) -> Tensor:
-        """W v. The bias is in the words' part."""
+        """Compute W v. The bias is in the words' part."""
         return F.linear(images, self.input_map.weight)
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
-        def word_gates(words: Tensor) -> Tensor:
-            return self.input_gates(self.dropout(self.embedding(words)))
-
-        steps = TimeSteps(tokens, keep, self.plain)
-        send_all(self.embedding.weight, layouts=[steps])
-        all_gates = steps.by_word(word_gates)  # so a word has one dropout mask in a batch
+        inputs, kept = pack_inputs(tokens, keep)
+        all_gates = self.word_gates(inputs.data)
         images = self.encode(scenes)  # (sentences, width)
-        image_gates = self._image_gates(self.dropout(take(images, steps.order)))
-        recurrent_map = self.recurrent_map if self.plain else in_loop(self.recurrent_map)
+        image_gates = self._image_gates(self.dropout(sort_like(inputs, images)))
 
         output = cell = torch.zeros_like(images)
         outputs = []
-        for gates in all_gates.split(steps.sizes.tolist()):  # (live sentences, 4 * width)
+        for gates in all_gates.split(inputs.batch_sizes.tolist()):  # (live sentences, 4 * width)
             live = len(gates)  # the sentences that have ended are the last rows
-            output, cell = lstm_cell(gates + image_gates[:live] + recurrent_map(output[:live]), cell[:live])
+            output, cell = lstm_cell(gates + image_gates[:live] + self.recurrent_map(output[:live]), cell[:live])
             outputs.append(output)
 
-        sentence = steps.kept_sentences
-        mixed = self._mix(
-            take(torch.cat(outputs), steps.kept), take(images, sentence), take(self.gate(images), sentence)
-        )
+        sentence = keep.nonzero()[:, 0]  # of each kept token
+        output = index_rows(torch.cat(outputs), kept)
+        mixed = self._mix(output, index_rows(images, sentence), index_rows(self.gate(images), sentence))
         return self.output(self.dropout(mixed)), 0.0
 
     @staticmethod
@@ -97,7 +108,7 @@ class EveryStepLSTM(RecurrentCaptioner):
         return output + image + output * gate
 
     def token_loss(self, logits: Tensor, tokens: Tensor, keep: Tensor) -> Tensor:
-        targets = send(tokens[keep], logits)
+        targets = tokens[keep].to(logits.device, non_blocking=True)
         return F.cross_entropy(logits, targets, reduction="none", label_smoothing=self.label_smoothing)
 
     # Decoding. A state is h, c, v, G v and W v side by side: (batch, 8 * width).
@@ -108,11 +119,11 @@ class EveryStepLSTM(RecurrentCaptioner):
 
     def advance(self, gates: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
         width = self.embedding.embedding_dim
-        output, cell, image, gate, image_gates = take(state, parents).split([width] * 4 + [4 * width], dim=1)
+        output, cell, image, gate, image_gates = index_rows(state, parents).split([width] * 4 + [4 * width], dim=1)
         output, cell = lstm_cell(gates + image_gates + self.recurrent_map(output), cell)
         return self._mix(output, image, gate), torch.cat([output, cell, image, gate, image_gates], 1)
 
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 20) -> list[list[int]]:
-        gain = self.image_gain if self._draws is None else 1.0
+        gain = self.image_gain if self._sampled_steps is None else 1.0
         return self.search(gain * self.encode(scenes), beam, max_length)

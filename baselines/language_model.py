@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,15 +22,26 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from easyfirst.errors import UserError, require
-from easyfirst.flat.models import Captioner, Scenes, beam_search, send, spread, take, within
+from easyfirst.flat.models import (
+    Captioner,
+    Scenes,
+    beam_search,
+    check_numbers,
+    check_sizes,
+    index_rows,
+    length_mask,
+    pad,
+    unpad,
+)
 
 END = 0  # the end token is word 0 and piece 0
 GROUP = 32  # sentences of like length are padded together, this many at a time
 
 
 def _pretrained(name: str) -> tuple[Any, Any]:
-    """The tokeniser and the model. Weights come from safetensors only, and no code of the hub's is run."""
+    """Load the tokeniser and the model. Weights come from safetensors only, and no code of the hub's is run."""
     transformers = require("transformers", "language")
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # else it asks the hub to convert a .bin, and loads that
     transformers.logging.disable_progress_bar()
     try:
         tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -46,7 +58,7 @@ class Speller:
     """
 
     def __init__(self, spellings: Sequence[Sequence[int]], pieces: int) -> None:
-        """`spellings[i]` is word i's pieces. The end token's, first, and the unknown word's, last, stay out."""
+        """Build the tree. `spellings[i]` is word i's pieces. The first, the end, and the last, unknown, stay out."""
         self.children: list[dict[int, int]] = [{}]
         self.word_at: dict[int, int] = {}
         for word, spelling in enumerate(spellings[1:-1], 1):
@@ -64,7 +76,7 @@ class Speller:
         return self.children[node].get(piece) or self.children[0].get(piece, 0)
 
     def allowed(self, nodes: Sequence[int]) -> Tensor:
-        """(nodes, pieces): which pieces may come next."""
+        """Mark the pieces that may come next: (nodes, pieces)."""
         between_words = torch.tensor([node == 0 or node in self.word_at for node in nodes])
         mask = between_words[:, None] & self.starts
         for row, node in enumerate(nodes):
@@ -73,7 +85,7 @@ class Speller:
         return mask
 
     def words(self, pieces: Sequence[int]) -> list[int]:
-        """A word that was cut short at the length limit is left off."""
+        """Join pieces into words. One that was cut short at the length limit is left off."""
         nodes: list[int] = []  # where each word has got to
         for piece in pieces:
             if nodes and piece in self.children[nodes[-1]]:
@@ -90,7 +102,15 @@ class Pieces(NamedTuple):
 
 
 class PrefixLanguageModel(Captioner):
-    """`tokens` is the vocabulary in id order, and `language_model` a name on the hub or a folder."""
+    """The language model, cut down to the pieces of `tokens`, which is the vocabulary in id order.
+
+    language_model: a causal model's name on the hub, or its folder.
+    prefix_length: the vectors that stand for the image.
+    dropout: the rate of D.
+    label_smoothing: the share of the target that is spread over all pieces.
+    """
+
+    reads = "image"
 
     def __init__(
         self,
@@ -102,6 +122,8 @@ class PrefixLanguageModel(Captioner):
         label_smoothing: float = 0.1,
     ) -> None:
         super().__init__()
+        check_sizes(1, 256, prefix_length=prefix_length)
+        check_numbers(1, dropout=dropout, label_smoothing=label_smoothing)
         tokeniser, pretrained = _pretrained(language_model)
         if tokeniser.eos_token_id is None:
             raise UserError(f"language_model={language_model} has no end token, and a caption needs one.")
@@ -134,7 +156,7 @@ class PrefixLanguageModel(Captioner):
         self.train()
 
     def piece_tables(self, before: dict[str, Any]) -> dict[str, Tensor]:
-        """For `start_from`: the tensors with a row for each piece, and each row's place in an earlier model, or -1."""
+        """Name the tensors with a row for each piece, and give each row's index in `start_from`'s model, or -1."""
         spelt = self.tokeniser([f" {word}" for word in before["tokens"][1:-1]], add_special_tokens=False)["input_ids"]
         places = {piece: i for i, piece in enumerate(sorted({piece for word in spelt for piece in word}), 1)}
         rows = torch.tensor([END, *(places.get(piece, -1) for piece in self.pieces), len(places) + 1])
@@ -143,7 +165,7 @@ class PrefixLanguageModel(Captioner):
         return {name: rows for name, tensor in named if any(tensor is table for table in tables)}
 
     def encode(self, scenes: Scenes) -> Tensor:
-        """(scenes, prefix_length x width), at the scale of the pieces' vectors."""
+        """Return the prefixes, (scenes, prefix_length * width), at the scale of the pieces' vectors."""
         features = F.layer_norm(scenes["features"], scenes["features"].shape[1:])
         return self.prefix_scale * self.image(self.dropout(features))
 
@@ -151,43 +173,48 @@ class PrefixLanguageModel(Captioner):
         return self.encode(scenes).unflatten(1, (self.prefix_length, -1))
 
     def spell(self, tokens: Tensor, lengths: Tensor) -> Pieces:
-        counts = self.spelling_lengths[tokens] * within(lengths, tokens.size(1))  # (sentences, longest)
-        flat = self.spellings[tokens.flatten()][within(counts.flatten(), self.spellings.size(1))]
-        return Pieces(spread(flat, within(counts.sum(1))), counts.sum(1), torch.repeat_interleave(counts.flatten()))
+        counts = self.spelling_lengths[tokens] * length_mask(lengths, tokens.size(1))  # (sentences, longest)
+        flat = self.spellings[tokens.flatten()][length_mask(counts.flatten(), self.spellings.size(1))]
+        return Pieces(pad(flat, length_mask(counts.sum(1))), counts.sum(1), torch.repeat_interleave(counts.flatten()))
 
     def _piece_losses(self, prefix: Tensor, ids: Tensor, smoothing: float) -> Tensor:
-        """-log P of each piece, shaped like `ids`. Padding comes last, so causal attention never sees it."""
-        ids = send(ids, prefix)
+        """Return -log P of each piece, shaped like `ids`. Padding comes last, so causal attention never sees it."""
+        ids = ids.to(prefix.device, non_blocking=True)
         inputs = torch.cat([prefix, self.embedding(ids[:, :-1])], 1)
         states = self.body(inputs_embeds=inputs, use_cache=False).last_hidden_state[:, self.prefix_length - 1 :]
         logits = self.output(states).float().flatten(0, 1)
         return F.cross_entropy(logits, ids.flatten(), reduction="none", label_smoothing=smoothing).view_as(ids)
 
     def _word_losses(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, smoothing: float) -> Tensor:
-        """The sum over each word's pieces, shaped like `tokens`."""
+        """Sum the losses of each word's pieces, shaped like `tokens`."""
         pieces = self.spell(tokens, lengths)
         prefix = self._prefix(scenes)
         order = pieces.lengths.argsort(stable=True)
         groups = []
         for group in order.split(GROUP):
             longest = int(pieces.lengths[group].max())
-            losses = self._piece_losses(take(prefix, group), pieces.ids[group, :longest], smoothing)
+            losses = self._piece_losses(index_rows(prefix, group), pieces.ids[group, :longest], smoothing)
             groups.append(F.pad(losses, (0, pieces.ids.size(1) - longest)))
-        by_sentence = take(torch.cat(groups), order.argsort())
-        by_piece = take(by_sentence.flatten(), within(pieces.lengths).flatten().nonzero()[:, 0])
-        return by_piece.new_zeros(tokens.numel()).index_add(0, send(pieces.words, by_piece), by_piece).view_as(tokens)
+        by_sentence = index_rows(torch.cat(groups), order.argsort())
+        by_piece = unpad(by_sentence, length_mask(pieces.lengths))
+        return (
+            by_piece.new_zeros(tokens.numel())
+            .index_add(0, pieces.words.to(by_piece.device, non_blocking=True), by_piece)
+            .view_as(tokens)
+        )
 
     def forward(
         self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor | None = None
     ) -> tuple[Tensor, float]:
+        keep = self.token_mask(scenes, tokens, lengths, keep)
         losses = self._word_losses(scenes, tokens, lengths, self.label_smoothing)
-        return losses if keep is None else losses * send(keep, losses), 0.0
+        return losses * keep.to(losses.device, non_blocking=True), 0.0
 
     def log_probabilities(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         return -self._word_losses(scenes, tokens, lengths, 0.0)
 
     def _search(self, prefix: Tensor, beam: int, max_pieces: int) -> list[list[int]]:
-        """Beam search over pieces. A hypothesis's state is its node in the speller; the cache follows its parent."""
+        """Search over pieces. A hypothesis's state is its node in the speller; the cache follows its parent."""
         # transformers renamed this argument in the course of version 5.
         keyword = "cache" if "cache" in inspect.signature(self.body.forward).parameters else "past_key_values"
         cache = require("transformers", "language").DynamicCache(config=self.body.config)
@@ -199,10 +226,9 @@ class PrefixLanguageModel(Captioner):
                 inputs = self.embedding(pieces)[:, None]
             states = self.body(inputs_embeds=inputs, use_cache=True, **{keyword: cache}).last_hidden_state
             reached = list(map(self.speller.after, nodes[parents].tolist(), pieces.tolist()))
-            allowed = send(self.speller.allowed(reached), states)
-            return self.perturbed(self.output(states[:, -1])).masked_fill(~allowed, -math.inf), nodes.new_tensor(
-                reached
-            )
+            allowed = self.speller.allowed(reached).to(states.device, non_blocking=True)
+            logits = self.perturbed(self.output(states[:, -1]))
+            return logits.masked_fill(~allowed, -math.inf), nodes.new_tensor(reached)
 
         return beam_search(step, torch.zeros(len(prefix), dtype=torch.long, device=prefix.device), beam, max_pieces)
 

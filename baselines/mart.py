@@ -7,22 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from easyfirst.flat.baselines.event_by_event import Event, EventByEvent
-from easyfirst.flat.baselines.parts import Cache, masked_mean, self_attend
-from easyfirst.flat.models import (
-    Add,
-    Attention,
-    Dropout,
-    activation,
-    layer_norm,
-    send,
-)
+from easyfirst.flat.baselines.parts import masked_mean, self_attend
+from easyfirst.flat.models import AddNorm, Attention, Cache, activation, layer_norm
 
 
 class MARTLayer(nn.Module):
-    """For an event's slots X and the layer's memory vector M:
+    """For an event's positions X and the layer's memory vector M:
 
-        A = Add(Attn(X), X)                                     I = GELU(W A)
-        output = Add(W Attn(queries I; keys and values [M; I]), A)
+        A = AddNorm(Attn(X), X)                                     I = GELU(W A)
+        output = AddNorm(W Attn(queries I; keys and values [M; I]), A)
 
     After the event, with S = Attn(query M; keys and values I):
 
@@ -34,17 +27,17 @@ class MARTLayer(nn.Module):
         self.attn = Attention(width, heads, dropout)
         self.memory_attn = Attention(width, heads, dropout)
         self.summary_attn = Attention(width, heads, dropout)
-        self.attn_add = Add(width, dropout)
-        self.out_add = Add(width, dropout)
+        self.attn_add = AddNorm(width, dropout)
+        self.out_add = AddNorm(width, dropout)
         self.memory_out = nn.Linear(width, width)
         self.inner = nn.Sequential(nn.Linear(width, width), activation(mish, nn.GELU))
         self.start_bias = nn.Parameter(torch.zeros(()))
-        self.start = nn.Sequential(nn.Linear(width, width), layer_norm(width), Dropout(dropout))
+        self.start = nn.Sequential(nn.Linear(width, width), layer_norm(width), nn.Dropout(dropout))
         self.from_memory = nn.Linear(width, 2 * width, bias=False)  # U_1 and U_2
         self.from_summary = nn.Linear(width, 2 * width)
 
     def updated(self, cache: Cache, real: Tensor) -> Tensor:
-        """M after an event, (videos, 1, width). `real` is (videos, slots)."""
+        """Return M after an event, (videos, 1, width). `real` is (videos, positions)."""
         memory = cache["memory"]
         inner = cache["inner"]
         attn = self.summary_attn
@@ -53,10 +46,10 @@ class MARTLayer(nn.Module):
         return (1 - gate.sigmoid()) * candidate.tanh() + gate.sigmoid() * memory
 
     def forward(self, x: Tensor, visible: Tensor, cache: Cache) -> Tensor:
-        """x is (videos, new slots, width), and `visible` is (videos, new slots, all slots so far)."""
+        """Read new positions x, (videos, new, width). `visible` is (videos, new, all positions so far)."""
         a = self.attn_add(self_attend(self.attn, x, cache, "first", visible), x)
         inner = self.inner(a)
-        if "memory" not in cache:  # the first event's video slots start it
+        if "memory" not in cache:  # the first event's video positions start it
             cache["memory"] = self.start(masked_mean(inner, visible[:, 0]) + self.start_bias)[:, None]
         if "inner" not in cache:  # M is the first key and value of the second attention
             cache["second keys"] = self.memory_attn.key(cache["memory"])
@@ -67,7 +60,7 @@ class MARTLayer(nn.Module):
 
 
 class MART(EventByEvent):
-    """Each layer carries one memory vector from event to event."""
+    """Each layer carries one memory vector from event to event. `EventByEvent` lists the options."""
 
     def build(self, width: int, layers: int, heads: int, dropout: float, mish: bool) -> None:
         self.layers = nn.ModuleList(MARTLayer(width, heads, dropout, mish) for _ in range(layers))
@@ -75,6 +68,8 @@ class MART(EventByEvent):
     def run_layers(self, x: Tensor, visible: Tensor, event: Event) -> Tensor:
         for depth, (layer, cache) in enumerate(zip(self.layers, event.caches, strict=True)):
             if event.previous and not cache and isinstance(layer, MARTLayer):
-                cache["memory"] = layer.updated(event.previous.caches[depth], send(event.previous.real, x))[: len(x)]
+                cache["memory"] = layer.updated(
+                    event.previous.caches[depth], event.previous.real.to(x.device, non_blocking=True)
+                )[: len(x)]
             x = layer(x, visible, cache)
         return x

@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from easyfirst.flat.models import (
-    Attention,
-    Scenes,
-    activation,
-    number,
-    take,
-)
-
-
-class Cache(dict[str, Tensor]):
-    """One layer's states for the slots so far, by name."""
-
-    def extend(self, name: str, new: Tensor) -> Tensor:
-        self[name] = torch.cat([self[name], new], 1) if name in self else new
-        return self[name]
+from easyfirst.flat.models import Attention, Cache, Scenes, activation, check_sizes, index_rows
 
 
 class SampleNorm(nn.LayerNorm):
-    """SN(x) = gain (x - mean) / (sample deviation + 1e-6) + bias."""
+    """SN(x) = gain (x - mean) / (sample std + 1e-6) + bias."""
 
     def forward(self, input: Tensor) -> Tensor:
         centred = input - input.mean(-1, keepdim=True)
-        deviation = torch.linalg.vector_norm(centred, dim=-1, keepdim=True) / max(input.size(-1) - 1, 1) ** 0.5
-        return torch.addcmul(self.bias, self.weight, centred / (deviation + 1e-6))
+        std = torch.linalg.vector_norm(centred, dim=-1, keepdim=True) / max(input.size(-1) - 1, 1) ** 0.5
+        return torch.addcmul(self.bias, self.weight, centred / (std + 1e-6))
 
 
 class AttentionWithOutput(Attention):
@@ -45,42 +32,58 @@ class AttentionWithOutput(Attention):
 class WholeVideos(NamedTuple):
     """Where a batch's videos and events lie, for a model that `reads_whole_videos`. All are on the CPU."""
 
-    first_rows: Tensor  # (videos,): in `features`
-    rows: Tensor  # (videos,)
+    first_frames: Tensor  # (videos,): in `features`
+    frames: Tensor  # (videos,)
     first_events: Tensor  # (videos,)
     owners: Tensor  # (sentences,): each event's video
     indices: Tensor  # (sentences,): and its place among that video's events
 
     @classmethod
     def of(cls, scenes: Scenes) -> WholeVideos:
+        if missing := [name for name in ("events", "videos") if name not in scenes]:
+            raise ValueError(f"a model that reads whole videos needs scenes[{missing[0]!r}]: see models.Scenes.")
         counts = scenes["events"]
         firsts = counts.cumsum(0) - counts
         owners = torch.repeat_interleave(counts)
-        first_rows, rows = scenes["videos"][firsts].T
-        return cls(first_rows, rows, firsts, owners, torch.arange(len(owners)) - firsts[owners])
+        first_frames, frames = scenes["videos"][firsts].T
+        return cls(first_frames, frames, firsts, owners, torch.arange(len(owners)) - firsts[owners])
 
 
 def rows_or_zeros(x: Tensor, index: Tensor, real: Tensor) -> Tensor:
-    """The rows of x at an index, and zeros where the mask of the same shape is false."""
-    return take(F.pad(x, (0, 0, 1, 0)), (index + 1) * real)
+    """Return the rows of x at an index, and zeros where the mask of the same shape is false."""
+    return index_rows(F.pad(x, (0, 0, 1, 0)), (index + 1) * real)
+
+
+def stream_widths(feature_width: int, motion_width: int) -> list[int]:
+    """Return the widths of the appearance stream and, if there is one, of the motion stream."""
+    check_sizes(0, motion_width=motion_width)
+    if motion_width >= feature_width:
+        raise ValueError(f"motion_width={motion_width} must be below the {feature_width} columns of the features.")
+    return [feature_width - motion_width, motion_width] if motion_width else [feature_width]
 
 
 def split_streams(features: Tensor, motion_width: int) -> list[Tensor]:
-    """The appearance columns, and the motion columns that follow them, if there are any."""
-    return list(features.split([features.size(-1) - motion_width, motion_width], -1)) if motion_width else [features]
+    """Split features into the appearance columns, and the motion columns that follow them, if there are any."""
+    return list(features.split(stream_widths(features.size(-1), motion_width), -1))
 
 
 def self_attend(
     attn: Attention, x: Tensor, cache: Cache, name: str, mask: Tensor, scale: float | None = None
 ) -> Tensor:
+    """Attend from the new positions x to all positions so far, whose keys and values the cache holds."""
     keys = cache.extend(f"{name} keys", attn.key(x))
     values = cache.extend(f"{name} values", attn.value(x))
     return attn(attn.query(x), keys, values, mask, scale)
 
 
-def padded(features: Tensor, real: Tensor) -> Tensor:
-    """Packed rows laid out by a mask, with zeros elsewhere."""
-    return take(F.pad(features, (0, 0, 1, 0)), number(real) + 1)
+def by_event_index(events: Tensor) -> Iterator[Tensor]:
+    """Yield the sentences that are first in their video, then those that are second, and so on.
+
+    The videos with the most events come first, so that those that go on are always the first rows.
+    """
+    order = events.argsort(descending=True, stable=True)
+    for t in range(int(events.max())):
+        yield (events.cumsum(0) - events + t)[order[events[order] > t]]
 
 
 def masked_mean(x: Tensor, real: Tensor) -> Tensor:

@@ -17,17 +17,17 @@ from torch import Tensor, nn
 from easyfirst.flat.baselines.parts import AttentionWithOutput, WholeVideos
 from easyfirst.flat.models import (
     Captioner,
-    Dropout,
     Scenes,
     beam_search,
-    full_precision,
-    marked,
-    number,
-    send,
+    check_numbers,
+    check_sizes,
+    check_width,
+    index_rows,
+    length_mask,
+    packed_index,
+    pad,
     sinusoids,
-    spread,
-    take,
-    within,
+    unpad,
 )
 
 LEVELS = 4
@@ -39,18 +39,18 @@ def wave(times: Tensor, width: int) -> Tensor:
 
 
 class Reference(NamedTuple):
-    """An offset's place is centre + offset * reach. Both broadcast to (..., levels, points)."""
+    """An offset's place is centre + offset * scale. Both broadcast to (..., levels, points)."""
 
     centre: Tensor
-    reach: Tensor
+    scale: Tensor
 
 
 def neighbours(places: Tensor, sizes: Tensor, clamp: bool) -> tuple[Tensor, Tensor]:
-    """The two rows of the joined sequence around each place, and their weights: (..., levels, points, 2).
+    """Find the two rows of the joined sequence around each place, and their weights: (..., levels, points, 2).
 
     `sizes` is (levels, 1). Beyond its ends a level is zero, as in the release's kernel, or with `clamp` its end row.
     """
-    coordinate = full_precision(places) * sizes - 0.5
+    coordinate = places.float() * sizes - 0.5
     if clamp:
         coordinate = coordinate.clamp(min=0).minimum(sizes - 1)
     rows = coordinate.detach().floor()[..., None] + torch.arange(2, device=places.device)
@@ -72,7 +72,7 @@ class Sampler(nn.Module):
 
     @torch.no_grad()
     def initialise(self) -> None:
-        """The heads start by looking ahead and behind, each point a step further."""
+        """Start the heads looking ahead and behind, each point a step further."""
         heads, _, points = self.layout
         angles = 2 * math.pi * torch.arange(heads) / heads
         steps = angles.cos() / torch.maximum(angles.cos().abs(), angles.sin().abs())
@@ -81,9 +81,9 @@ class Sampler(nn.Module):
             tensor.zero_()
 
     def forward(self, query: Tensor, reference: Reference, sequence: Tensor, sizes: Tensor) -> Tensor:
-        """query: (videos, queries, width), sequence: (videos, rows, width)."""
+        """Sample the sequence for each query. query: (videos, queries, width), sequence: (videos, rows, width)."""
         heads = self.layout[0]
-        places = reference.centre + self.offsets(query).unflatten(2, self.layout) * reference.reach
+        places = reference.centre + self.offsets(query).unflatten(2, self.layout) * reference.scale
         rows, weights = neighbours(places, sizes, clamp=False)
         shares = self.shares(query).unflatten(2, (heads, -1)).softmax(3).view_as(places)
         on_rows = weights.new_zeros(*places.shape[:3], sequence.size(1))  # (videos, queries, heads, rows)
@@ -102,7 +102,7 @@ class EncoderLayer(nn.Module):
         self.ff_in = nn.Linear(width, inner)
         self.ff_out = nn.Linear(inner, width)
         self.ff_norm = nn.LayerNorm(width)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, position: Tensor, reference: Reference, sequence: Tensor, sizes: Tensor) -> Tensor:
         x = self.sampler_norm(x + self.dropout(self.sampler(x + position, reference, sequence, sizes)))
@@ -127,8 +127,8 @@ class Queries(NamedTuple):
     """What the captioner has of each sentence."""
 
     z: Tensor  # (sentences, width): a decoder layer's output
-    centre: Tensor  # (sentences, 1, 1), with `reach` its Reference
-    reach: Tensor
+    centre: Tensor  # (sentences, 1, 1), with `scale` its Reference
+    scale: Tensor
     first_row: Tensor  # (sentences, 1, 1, 1): of its video, in the flattened values
 
 
@@ -147,7 +147,7 @@ class SamplingLSTM(nn.Module):
         self.attn_state = nn.Linear(width, inner)
         self.attn_score = nn.Linear(inner, 1)
         self.lstm = nn.LSTMCell(word_width + 2 * width, width, bias=False)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(width, vocab_size)
         for matrix in (self.word_table.weight, self.output.weight):
             nn.init.uniform_(matrix, -0.1, 0.1)
@@ -155,9 +155,12 @@ class SamplingLSTM(nn.Module):
         self.offsets.bias.data = (torch.arange(points) - (points - 1) / 2).repeat(LEVELS)
 
     def rows(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
-        """The values and their keys W s, each (all rows, *). Interpolating commutes with W, so it is applied once."""
+        """Return the values and their keys W s, each (all rows, *). Interpolating commutes with W, so W comes first.
+
+        They are float32 under any autocast, as before torch 2.13 CUDA lacks embedding_bag's gradient in bf16.
+        """
         values = self.value(encoded).flatten(0, 1)
-        return values, self.attn_sample(values)
+        return values.float(), self.attn_sample(values).float()
 
     def forward(
         self,
@@ -167,23 +170,33 @@ class SamplingLSTM(nn.Module):
         rows: tuple[Tensor, Tensor],
         sizes: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """One step, from the words' vectors. Returns the new h and cell."""
+        """Take one step, from the words' vectors. Returns the new h and cell."""
         h, _ = state
         values, keys = rows
         offsets = self.offsets(torch.cat([h, queries.z], 1)).unflatten(1, (LEVELS, -1))
-        around, weights = neighbours(queries.centre + offsets * queries.reach, sizes, clamp=True)
+        around, weights = neighbours(queries.centre + offsets * queries.scale, sizes, clamp=True)
         around = (around + queries.first_row).flatten(1, 2)  # (sentences, samples, 2)
-        weights = weights.flatten(1, 2).to(keys.dtype)
+        weights = weights.flatten(1, 2)
         sampled = F.embedding_bag(around.flatten(0, 1), keys, mode="sum", per_sample_weights=weights.flatten(0, 1))
         scores = self.attn_score((sampled.unflatten(0, (len(h), -1)) + self.attn_state(h)[:, None]).tanh())
-        shares = (scores.softmax(1) * weights).flatten(1).to(values.dtype)
+        shares = (scores.softmax(1) * weights).flatten(1)
         c = F.embedding_bag(around.flatten(1), values, mode="sum", per_sample_weights=shares)
         return self.lstm(torch.cat([vectors, c, queries.z], 1), state)
 
 
 class PDVC(Captioner):
-    """A video is resampled to `video_slots` rows. The captioner's dropout is five times the rest's, up to a half."""
+    """The deformable encoder and decoder, and the captioner.
 
+    width, layers, heads: of the encoder, and of the decoder. The width is a multiple of 4 and of the heads.
+    word_width: of the word table.
+    video_slots: a video is resampled to this many frames.
+    dropout: the transformer's rate. The captioner's is five times as high, up to a half.
+    points: the places that a query reads on each level.
+    groups: of each level's GroupNorm.
+    feed_forward_width, attention_width: inside FF, and of the captioner's attention; 0 is the width.
+    """
+
+    reads = "video"
     reads_whole_videos = True
 
     def __init__(
@@ -202,6 +215,13 @@ class PDVC(Captioner):
         attention_width: int = 0,
     ) -> None:
         super().__init__()
+        check_width(width, multiple_of=4, heads=heads)
+        check_sizes(1, 128, layers=layers)
+        check_sizes(1, 8192, word_width=word_width)
+        check_sizes(3, 10_000, video_slots=video_slots)
+        check_sizes(1, points=points, groups=groups)
+        check_sizes(0, feed_forward_width=feed_forward_width, attention_width=attention_width)
+        check_numbers(1, dropout=dropout)
         self.video_slots = video_slots
         self.points = points
         convolutions = [nn.Conv1d(feature_width, width, 1), nn.Conv1d(feature_width, width, 3, 2, 1)]
@@ -228,11 +248,11 @@ class PDVC(Captioner):
         return self.captioner.word_table
 
     def encoded(self, scenes: Scenes) -> tuple[Tensor, Tensor]:
-        """The encoder's output, (videos, all levels' rows, width), and the levels' sizes, (levels, 1)."""
+        """Return the encoder's output, (videos, all levels' rows, width), and the levels' sizes, (levels, 1)."""
         videos = WholeVideos.of(scenes)
         gaps = self.video_slots - 1
-        nearest = (2 * torch.arange(gaps + 1) * (videos.rows[:, None] - 1) + gaps - 1) // (2 * gaps)  # ties go down
-        features = take(scenes["features"], videos.first_rows[:, None] + nearest).mT
+        nearest = (2 * torch.arange(gaps + 1) * (videos.frames[:, None] - 1) + gaps - 1) // (2 * gaps)  # ties go down
+        features = index_rows(scenes["features"], videos.first_frames[:, None] + nearest).mT
         levels: list[Tensor] = []
         for depth, level in enumerate(self.levels):
             levels.append(level(features if depth < 2 else levels[-1]))
@@ -240,62 +260,68 @@ class PDVC(Captioner):
         half = x.size(2) // 2
 
         counts = torch.tensor([level.size(2) for level in levels])
-        sizes = send(counts[:, None], x)
-        times = send(torch.cat([(torch.arange(count) + 0.5) / count for count in counts.tolist()]), x)
-        duration = self.duration_map(send(within(scenes["seconds"][videos.first_events], half), x).to(times.dtype))
+        sizes = counts[:, None].to(x.device, non_blocking=True)
+        times = torch.cat([(torch.arange(count) + 0.5) / count for count in counts.tolist()]).to(
+            x.device, non_blocking=True
+        )
+        duration = self.duration_map(
+            length_mask(scenes["seconds"][videos.first_events], half).to(x.device, non_blocking=True).to(times.dtype)
+        )
         position = torch.cat(torch.broadcast_tensors(wave(times, half), duration[:, None]), 2)
-        position = position + take(self.level_table.weight, torch.repeat_interleave(counts))
+        position = position + index_rows(self.level_table.weight, torch.repeat_interleave(counts))
         for layer in self.encoder:
             x = layer(x, position, Reference(times[:, None, None, None], 1 / sizes), x, sizes)
         return x, sizes
 
     def segments(self, scenes: Scenes) -> Tensor:
-        """Each event's centre and length: (sentences, 2)."""
+        """Return each event's centre and length: (sentences, 2)."""
         first, last = scenes["spans"].T
         return torch.stack([(first + last + 1) / 2, last + 1 - first], 1) / scenes["videos"][:, 1:]
 
     def queries(self, scenes: Scenes, encoded: Tensor, sizes: Tensor) -> list[Queries]:
-        """The events after each decoder layer."""
-        real = within(scenes["events"])  # (videos, most events)
-        segments = send(self.segments(scenes), encoded)
+        """Return the events after each decoder layer."""
+        real = length_mask(scenes["events"])  # (videos, most events)
+        segments = self.segments(scenes).to(encoded.device, non_blocking=True)
         centre, length = segments[:, :, None, None].unbind(1)
-        reach = length / (2 * self.points)
+        scale = length / (2 * self.points)
         waves = wave(segments.clamp(1e-5, 1 - 1e-5), encoded.size(2) // 2).flatten(1)
 
-        by_video = send(number(real).clamp(min=0), encoded)
-        position, z = take(self.segment_norm(self.segment_map(waves)), by_video).chunk(2, 2)
-        reference = Reference(take(centre, by_video)[:, :, None], take(reach, by_video)[:, :, None])
-        first_row = send(WholeVideos.of(scenes).owners * encoded.size(1), encoded)[:, None, None, None]
-        visible = send(real, encoded)
+        by_video = packed_index(real).clamp(min=0).to(encoded.device, non_blocking=True)
+        position, z = index_rows(self.segment_norm(self.segment_map(waves)), by_video).chunk(2, 2)
+        reference = Reference(index_rows(centre, by_video)[:, :, None], index_rows(scale, by_video)[:, :, None])
+        first_row = (WholeVideos.of(scenes).owners * encoded.size(1)).to(encoded.device, non_blocking=True)[
+            :, None, None, None
+        ]
+        visible = real.to(encoded.device, non_blocking=True)
         found = []
         for layer in self.decoder:
             assert isinstance(layer, DecoderLayer)
             z = layer(layer.among_queries(z, position, visible), position, reference, encoded, sizes)
-            found.append(Queries(marked(z, real), centre, reach, first_row))
+            found.append(Queries(unpad(z, real), centre, scale, first_row))
         return found
 
     def layer_logits(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor, layers: slice) -> Tensor:
-        """The kept tokens' logits from some decoder layers' queries: (layers, kept tokens, vocabulary)."""
+        """Return the kept tokens' logits from some decoder layers' queries: (layers, kept tokens, vocabulary)."""
         encoded, sizes = self.encoded(scenes)
         by_layer = self.queries(scenes, encoded, sizes)[layers]
         order = lengths.argsort(descending=True, stable=True)  # so the sentences that have ended are the last rows
-        live = within(lengths[order]).T  # (steps, sentences)
+        live = length_mask(lengths[order]).T  # (steps, sentences)
         counts = (live.sum(1) * len(by_layer)).tolist()
-        sorted_rows = send(order, encoded)
+        sorted_rows = order.to(encoded.device, non_blocking=True)
         queries = Queries(
-            *(take(torch.stack(part, 1), sorted_rows).flatten(0, 1) for part in zip(*by_layer, strict=True))
+            *(index_rows(torch.stack(part, 1), sorted_rows).flatten(0, 1) for part in zip(*by_layer, strict=True))
         )
         words = F.pad(tokens, (1, 0))[order, : len(live)].T[live].repeat_interleave(len(by_layer))
 
         rows = self.captioner.rows(encoded)
         h = cell = torch.zeros_like(queries.z)
         states = []
-        for vectors in take(self.word_table.weight, words).split(counts):
+        for vectors in index_rows(self.word_table.weight, words).split(counts):
             n = len(vectors)
             h, cell = self.captioner(vectors, (h[:n], cell[:n]), Queries(*(x[:n] for x in queries)), rows, sizes)
             states.append(h)
-        places = number(live).T[order.argsort()][keep[:, : len(live)]]
-        kept = take(torch.cat(states).unflatten(0, (-1, len(by_layer))), places)
+        places = packed_index(live).T[order.argsort()][keep[:, : len(live)]]
+        kept = index_rows(torch.cat(states).unflatten(0, (-1, len(by_layer))), places)
         return self.captioner.output(self.captioner.dropout(kept.transpose(0, 1)))
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
@@ -304,26 +330,27 @@ class PDVC(Captioner):
     def forward(
         self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor | None = None
     ) -> tuple[Tensor, float]:
-        """The layers' losses are added. They are scaled so that their mean over tokens counts each sentence alike."""
-        keep = within(lengths, tokens.size(1)) if keep is None else keep
-        logits = full_precision(self.layer_logits(scenes, tokens, lengths, keep, slice(None)))
+        """Add the layers' losses, scaled so that their mean over tokens counts each sentence alike."""
+        keep = self.token_mask(scenes, tokens, lengths, keep)
+        logits = self.layer_logits(scenes, tokens, lengths, keep, slice(None)).float()
         losses = torch.stack([self.token_loss(layer, tokens, keep) for layer in logits]).sum(0)
-        return spread(losses, keep) * send(CAPTION_WEIGHT * lengths.float().mean() / lengths[:, None], losses), 0.0
+        weights = CAPTION_WEIGHT * lengths.float().mean() / lengths[:, None]
+        return pad(losses, keep) * weights.to(losses.device, non_blocking=True), 0.0
 
     def encode(self, scenes: Scenes) -> Tensor:
         return self.queries(scenes, *self.encoded(scenes))[-1].z
 
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 30) -> list[list[int]]:
-        """Greedy decoding from the last layer, whatever the beam. As released, it may say the unknown word."""
+        """Decode greedily from the last layer, whatever the beam. As released, it may say the unknown word."""
         encoded, sizes = self.encoded(scenes)
         queries = self.queries(scenes, encoded, sizes)[-1]
         rows = self.captioner.rows(encoded)
 
         def step(words: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
             nonlocal queries
-            queries = Queries(*(take(part, parents) for part in queries))
-            h, cell = take(state, parents).chunk(2, 1)
+            queries = Queries(*(index_rows(part, parents) for part in queries))
+            h, cell = index_rows(state, parents).chunk(2, 1)
             h, cell = self.captioner(self.word_table(words), (h, cell), queries, rows, sizes)
             return self.perturbed(self.captioner.output(h)), torch.cat([h, cell], 1)
 

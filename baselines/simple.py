@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from easyfirst.errors import UserError
-from easyfirst.flat.models import Captioner, Scenes, beam_search, marked, send
+from easyfirst.flat.models import Captioner, Scenes, beam_search, length_mask, pad, unpad, with_defaults
 
 
 class SimpleCaptioner(Captioner):
@@ -19,27 +19,34 @@ class SimpleCaptioner(Captioner):
     reads = "image"  # or "pose", or "video", whose events are then described one by one
 
     def logits(self, features: Tensor, words: Tensor) -> Tensor:
-        """The next word's logits at each place, from the words up to it: (sentences, places, vocab_size).
+        """Return the next word's logits at each position, from the words up to it: (sentences, positions, vocab_size).
 
-        features: (sentences, feature_width) for images, else (sentences, rows, feature_width) padded with zeros.
-        words: (sentences, places), the start token and then the caption.
+        features: (sentences, feature_width) for images, else (sentences, frames, feature_width) padded with zeros.
+        words: (sentences, positions), the start token and then the caption.
         """
         raise NotImplementedError
 
     def _features(self, scenes: Scenes) -> Tensor:
         if self.reads == "image":
             return scenes["features"]
-        return nn.utils.rnn.pad_sequence(list(scenes["features"].split(scenes["rows"].tolist())), batch_first=True)
+        return pad(scenes["features"], length_mask(with_defaults(scenes)["rows"]))
+
+    def encode(self, scenes: Scenes) -> Tensor:
+        """Return each image's features, or the mean of each scene's frames. Override it to give learned vectors."""
+        if self.reads == "image":
+            return scenes["features"]
+        frames = with_defaults(scenes)["rows"].to(scenes["features"].device, non_blocking=True)
+        return self._features(scenes).sum(1) / frames[:, None]
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
         features = self._features(scenes)
-        logits = self.logits(features, send(F.pad(tokens[:, :-1], (1, 0)), features))
+        logits = self.logits(features, F.pad(tokens[:, :-1], (1, 0)).to(features.device, non_blocking=True))
         if logits.dim() != 3 or logits.shape[:2] != tokens.shape:
             raise UserError(
                 f"{type(self).__name__}.logits gave shape {tuple(logits.shape)} for words of {tuple(tokens.shape)}. "
-                "It must give (sentences, places, vocab_size)."
+                "It must give (sentences, positions, vocab_size)."
             )
-        return marked(logits, keep), 0.0
+        return unpad(logits, keep), 0.0
 
     def _search(self, features: Tensor, beam: int, max_length: int) -> list[list[int]]:
         def step(words: Tensor, state: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:

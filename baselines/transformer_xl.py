@@ -9,13 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from easyfirst.flat.baselines.event_by_event import Event, EventByEvent
-from easyfirst.flat.baselines.parts import Cache, feed_forward_network
-from easyfirst.flat.models import (
-    Dropout,
-    send,
-    send_all,
-    sinusoids,
-)
+from easyfirst.flat.baselines.parts import feed_forward_network
+from easyfirst.flat.models import Cache, sinusoids
 
 
 class XLLayer(nn.Module):
@@ -31,8 +26,8 @@ class XLLayer(nn.Module):
         self.value = nn.Linear(width, width, bias=False)
         self.out = nn.Linear(width, width, bias=False)
         self.position = nn.Linear(width, width, bias=False)
-        self.feed_forward = feed_forward_network(width, mish, Dropout(dropout))
-        self.dropout = Dropout(dropout)
+        self.feed_forward = feed_forward_network(width, mish, nn.Dropout(dropout))
+        self.dropout = nn.Dropout(dropout)
         self.attn_norm = nn.LayerNorm(width, eps)
         self.ff_norm = nn.LayerNorm(width, eps)
 
@@ -40,23 +35,25 @@ class XLLayer(nn.Module):
         return [cache.extend("keys", self.key(x)), cache.extend("values", self.value(x))]
 
     def forward(
-        self, x: Tensor, visible: Tensor, distance: Tensor, biases: Tensor, cache: Cache, asker: Tensor | None = None
+        self, x: Tensor, visible: Tensor, distance: Tensor, query_index: Tensor, biases: Tensor, cache: Cache
     ) -> Tensor:
-        """x is (videos, new slots, width). `distance` is (new slots, keys), and indexes cache["positions"], W R.
+        """Read new positions x, (videos, new, width).
 
-        `biases` is u and v: (2, heads, 1, head width). `asker`, shaped like `distance`, is the new slot whose query
-        gives each pair's position score, or -1 for no score. By default it is the pair's own.
+        visible: (videos, new, keys), the attention mask.
+        distance: (new, keys), each pair's row of cache["positions"], which is W R.
+        query_index: (new, keys), the new position whose query gives the pair's position score, or -1 for none.
+        biases: (2, heads, 1, head width), u and v.
         """
         u, v = biases
         cache.extend("inputs", x)
         whole = (self.query(x), *self.remember(x, cache), cache["positions"])
         q, keys, values, r = (part.unflatten(2, (len(u), -1)).transpose(1, 2) for part in whole)  # (videos, heads, ...)
 
-        at_each_distance = (q + v) @ r.mT / math.sqrt(q.size(3))  # (videos, heads, new slots, distances)
-        asker = torch.arange(x.size(1), device=x.device)[:, None] if asker is None else asker
-        pairs = asker.clamp(min=0) * r.size(2) + distance
+        at_each_distance = (q + v) @ r.mT / math.sqrt(q.size(3))  # (videos, heads, new positions, distances)
+        pairs = query_index.clamp(min=0) * r.size(2) + distance
         by_position = at_each_distance.flatten(2).gather(2, pairs.flatten().expand(*q.shape[:2], -1))
-        by_position = (by_position.unflatten(2, pairs.shape) * (asker >= 0)).masked_fill(~visible[:, None], -math.inf)
+        by_position = by_position.unflatten(2, pairs.shape) * (query_index >= 0)
+        by_position = by_position.masked_fill(~visible[:, None], -math.inf)
         y = F.scaled_dot_product_attention((q + u).to(keys.dtype), keys, values, by_position)  # adds the two scores
 
         x = self.attn_norm(x + self.dropout(self.out(y.transpose(1, 2).flatten(2))))
@@ -64,22 +61,23 @@ class XLLayer(nn.Module):
 
 
 def released_positions(distance: Tensor, keys: int) -> tuple[Tensor, Tensor]:
-    """The distance and the asker that the release gives each pair, from the true distances, (new slots, keys).
+    """Turn the true distances, (new, keys), into the distance and query index that the release gives each pair.
 
-    It re-slices a table made for causal attention, though video slots also see later ones. So the next slot gets no
-    position score, and one n >= 2 slots ahead gets the next slot's query at the distance `keys` + 1 - n.
+    It re-slices a table made for causal attention, though frames also see later ones. So the next position gets
+    no position score, and one n >= 2 ahead gets the next position's query at the distance `keys` + 1 - n.
     """
     own = torch.arange(len(distance))[:, None]
     ahead = distance < -1
-    asker = torch.where(ahead, own + 1, own).masked_fill(distance == -1, -1)
-    return torch.where(ahead, keys + 1 + distance, distance), asker
+    query_index = torch.where(ahead, own + 1, own).masked_fill(distance == -1, -1)
+    return torch.where(ahead, keys + 1 + distance, distance), query_index
 
 
 class TransformerXL(EventByEvent):
     """Each layer also attends to its own inputs from the previous event, with no gradient into them.
 
-    As released, the previous event's padding mask applies to the queries: a slot sees all of the
-    previous event, padding too, if that same slot was no padding there, and otherwise none of it.
+    As released, the previous event's padding mask applies to the queries: a position sees all of the
+    previous event, padding too, if that same position was no padding there, and otherwise none of it.
+    `EventByEvent` lists the options.
     """
 
     absolute_positions = False
@@ -92,15 +90,17 @@ class TransformerXL(EventByEvent):
         self.biases = nn.Parameter(0.02 * torch.randn(2, heads, 1, width // heads))
 
     def run_layers(self, x: Tensor, visible: Tensor, event: Event) -> Tensor:
-        total = self.video_slots + self.text_slots
-        queries = event.slots[-x.size(1) :]
-        keys = event.slots
+        total = self.video_slots + self.text_positions
+        queries = event.positions[-x.size(1) :]
+        keys = event.positions
         if event.previous:
-            looks_back = send(event.previous.real[: len(x), queries], x)
+            looks_back = event.previous.real[: len(x), queries].to(x.device, non_blocking=True)
             visible = torch.cat([looks_back[..., None].expand(-1, -1, total), visible], 2)
-            keys = torch.cat([event.previous.slots - total, keys])
+            keys = torch.cat([event.previous.positions - total, keys])
         if not event.caches[0]:
-            table = self.dropout(sinusoids(send(torch.arange(-total, 2 * total), x), x.size(2)).mT.flatten(1))[None]
+            table = self.dropout(
+                sinusoids(torch.arange(-total, 2 * total).to(x.device, non_blocking=True), x.size(2)).mT.flatten(1)
+            )[None]
             for depth, (layer, cache) in enumerate(zip(self.layers, event.caches, strict=True)):
                 assert isinstance(layer, XLLayer)
                 cache["positions"] = layer.position(table)
@@ -109,12 +109,13 @@ class TransformerXL(EventByEvent):
                     layer.remember(inputs if self.recurrent_gradient else inputs.detach(), cache)
         x = self.dropout(x)
         distance = queries[:, None] - keys
-        asker = torch.arange(len(queries))[:, None]
+        query_index = torch.arange(len(queries))[:, None]
         if self.corrected:
-            distance, asker = released_positions(distance, 2 * total if event.previous else total)
-        distance, asker = send_all(x, distance + total, asker)
+            distance, query_index = released_positions(distance, 2 * total if event.previous else total)
+        distance = (distance + total).to(x.device, non_blocking=True)
+        query_index = query_index.to(x.device, non_blocking=True)
         for layer, cache in zip(self.layers, event.caches, strict=True):
-            x = layer(x, visible, distance, self.biases, cache, asker)
+            x = layer(x, visible, distance, query_index, self.biases, cache)
         return self.dropout(x)
 
 

@@ -8,18 +8,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from easyfirst.flat.baselines.parts import Cache, SampleNorm, feed_forward_network, padded, self_attend
+from easyfirst.flat.baselines.parts import SampleNorm, feed_forward_network, self_attend
 from easyfirst.flat.models import (
     BOS,
     EOS,
     Attention,
-    Dropout,
+    Cache,
     ParagraphCaptioner,
     Scenes,
-    send,
+    check_numbers,
+    check_sizes,
+    check_width,
+    index_rows,
+    length_mask,
+    pad,
     sinusoids,
-    take,
-    within,
+    unpad,
+    with_defaults,
 )
 
 
@@ -28,7 +33,7 @@ class Residual(nn.Module):
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.norm = SampleNorm(width)
 
     def forward(self, y: Tensor, x: Tensor) -> Tensor:
@@ -38,7 +43,7 @@ class Residual(nn.Module):
 class VanillaLayer(nn.Module):
     """Self-attention, in the decoder also attention to the video, and a feed-forward network.
 
-    Each is followed by a Residual. States are (events, slots, width), and attention is scaled by 1 / sqrt(width).
+    Each is followed by a Residual. States are (events, positions, width), and attention is scaled by 1 / sqrt(width).
     """
 
     def __init__(self, width: int, heads: int, dropout: float, mish: bool, decoder: bool) -> None:
@@ -64,8 +69,16 @@ class VanillaLayer(nn.Module):
 class VanillaTransformer(ParagraphCaptioner):
     """An encoder and decoder that describe each event on its own.
 
-    As released, an event is padded to `video_slots - 2` rows, which are zeroed but not masked. They
-    all have a zero key and value, so one row with the logarithm of their number as its score stands for them.
+    As released, an event is padded to `video_slots - 2` frames, which are zeroed but not masked. They all have
+    a zero key and value, so one frame with the logarithm of their number as its score stands for them.
+
+    width, layers, heads: of the encoder, and of the decoder. The width is even, and a multiple of the heads.
+    video_slots: two more than the frames that an event may have.
+    dropout: the rate of every D.
+    mish: Mish in place of every ReLU.
+    label_smoothing: the target's mass on wrong words.
+    unlikelihood: the weight of the penalty on repeating a word.
+    corrected: false puts a LayerNorm on the features in place of the release's SN, which some checkpoints need.
     """
 
     def __init__(
@@ -83,27 +96,33 @@ class VanillaTransformer(ParagraphCaptioner):
         corrected: bool = True,
     ) -> None:
         super().__init__(label_smoothing, unlikelihood)
-        self.rows = video_slots - 2
-        self.dropout = Dropout(dropout)
+        check_width(width, multiple_of=2, heads=heads)
+        check_sizes(1, 128, layers=layers)
+        check_sizes(3, 10_000, video_slots=video_slots)
+        check_numbers(1, dropout=dropout)
+        self.frames = video_slots - 2
+        self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear(width, vocab_size)
-        norm = SampleNorm if corrected else nn.LayerNorm  # as in older checkpoints: see docs/formats.md
-        self.video_in = nn.Sequential(norm(feature_width), Dropout(dropout), nn.Linear(feature_width, width))
+        norm = SampleNorm if corrected else nn.LayerNorm
+        self.video_in = nn.Sequential(norm(feature_width), nn.Dropout(dropout), nn.Linear(feature_width, width))
         self.encoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=False) for _ in range(layers))
         self.decoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=True) for _ in range(layers))
 
     def _positioned(self, x: Tensor, first: int = 0) -> Tensor:
-        return self.dropout(x + sinusoids(send(first + torch.arange(x.size(1)), x), x.size(2)).flatten(1))
+        return self.dropout(
+            x + sinusoids((first + torch.arange(x.size(1))).to(x.device, non_blocking=True), x.size(2)).flatten(1)
+        )
 
     def _encode(self, scenes: Scenes) -> list[Cache]:
-        """For each decoder layer, the states of the matching encoder layer."""
-        rows = scenes["rows"]
+        """Give each decoder layer the states of the matching encoder layer."""
+        rows = with_defaults(scenes, self.frames)["rows"]
         caches = []
-        real = within(rows, int(rows.max()) + 1)
-        x = self._positioned(padded(self.video_in(scenes["features"]), real))
-        padding_rows = (self.rows - rows[:, None]).float()
-        copies = real.float().scatter(1, rows[:, None], padding_rows)  # (events, rows + 1): how many each stands for
-        mask = send(copies.log(), x)[:, None]
-        on_device = send(real, x)[..., None]
+        real = length_mask(rows, int(rows.max()) + 1)
+        x = self._positioned(pad(self.video_in(scenes["features"]), real))
+        padding_frames = (self.frames - rows[:, None]).float()
+        copies = real.float().scatter(1, rows[:, None], padding_frames)  # how many frames each stands for
+        mask = copies.log().to(x.device, non_blocking=True)[:, None]
+        on_device = real.to(x.device, non_blocking=True)[..., None]
         x = x * on_device
         for layer in self.encoder:
             x = layer(x, mask, Cache()) * on_device
@@ -111,25 +130,29 @@ class VanillaTransformer(ParagraphCaptioner):
         return caches
 
     def _decode(self, ids: Tensor, first: int, caches: list[Cache]) -> Tensor:
-        x = self._positioned(take(self.output.weight, ids) * math.sqrt(self.output.in_features), first)
-        causal = send(torch.ones(1, ids.size(1), first + ids.size(1), dtype=torch.bool).tril(first), x)
+        x = self._positioned(index_rows(self.output.weight, ids) * math.sqrt(self.output.in_features), first)
+        causal = (
+            torch.ones(1, ids.size(1), first + ids.size(1), dtype=torch.bool)
+            .tril(first)
+            .to(x.device, non_blocking=True)
+        )
         for layer, cache in zip(self.decoder, caches, strict=True):
             x = layer(x, causal, cache)
         return x
 
     def predict(self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor) -> tuple[Tensor, float]:
         x = self._decode(F.pad(tokens, (1, -1), value=BOS), 0, self._encode(scenes))
-        return self.output(take(x.flatten(0, 1), keep.flatten().nonzero()[:, 0])), 0.0
+        return self.output(unpad(x, keep)), 0.0
 
     def encode(self, scenes: Scenes) -> Tensor:
         x = self._encode(scenes)[-1]["video"]
-        return x.sum(1) / send(scenes["rows"][:, None], x)
+        return x.sum(1) / with_defaults(scenes)["rows"][:, None].to(x.device, non_blocking=True)
 
     @torch.no_grad()
     def generate(self, scenes: Scenes, beam: int = 1, max_length: int = 21) -> list[list[int]]:
-        """Greedy decoding, whatever the beam."""
+        """Decode greedily, whatever the beam."""
         caches = self._encode(scenes)
-        words = torch.full((len(scenes["rows"]), 1), BOS)
+        words = torch.full((len(caches[0]["video"]), 1), BOS)
         while words.size(1) <= max_length and not (words == EOS).any(1).all():
             x = self._decode(words[:, -1:], words.size(1) - 1, caches)
             words = torch.cat([words, self.choose(self.perturbed(self.output(x[:, 0])))[:, None]], 1)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT
-from test_vltint import lively
+from video_batches import lively
 
 import caption
 import train
@@ -20,7 +20,7 @@ from easyfirst.errors import UserError
 from easyfirst.flat.baselines import AdvInf, MemoryTransformer, adv_inf, memory_transformer
 from easyfirst.flat.baselines.memory_transformer import EOS, FULL_STOP, PAD, STOP
 from easyfirst.flat.baselines.parts import WholeVideos
-from easyfirst.flat.models import within
+from easyfirst.flat.models import length_mask
 from easyfirst.io import read_json
 from easyfirst.runs import decoding
 from easyfirst.runs.folder import Run
@@ -60,7 +60,7 @@ def test_a_video_does_not_depend_on_its_batch(small, name):
 def test_hiding_tokens_leaves_the_others_losses_alone(small, name):
     model, examples = with_videos(small, name)
     scenes, tokens, lengths = batch_of(examples, 0, 1, 2)
-    keep = within(lengths, tokens.size(1)) & (torch.rand(tokens.shape) < 0.3)
+    keep = length_mask(lengths, tokens.size(1)) & (torch.rand(tokens.shape) < 0.3)
     torch.testing.assert_close(model(scenes, tokens, lengths, keep)[0], model(scenes, tokens, lengths)[0] * keep)
 
 
@@ -191,7 +191,7 @@ def test_the_output_can_start_at_the_tokens_frequencies(small, name):
     dataset = Dataset(config.data)
     learner = TrainedModel.create(config, dataset)
     examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
-    tokens = examples.tokens[within(torch.from_numpy(examples.lengths)).numpy()]
+    tokens = examples.tokens[length_mask(torch.from_numpy(examples.lengths)).numpy()]
     counts = 1 + np.bincount(tokens, minlength=len(learner.vocabulary))
     shares = [weight.exp().tolist() for weight in learner.model.state_dict().values() if weight.dim() == 1]
     assert pytest.approx((counts / counts.sum()).tolist(), rel=1e-5) in shares

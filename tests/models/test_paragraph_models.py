@@ -4,16 +4,18 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import DEVICES
-from test_vltint import collate, lively, random_videos, small_vltint
+from video_batches import collate, lively, random_videos, small_vltint
 
-from easyfirst.flat import baselines
-from easyfirst.flat.models import EOS, UNK, within
+from easyfirst.flat.baselines.mart import MART
+from easyfirst.flat.baselines.transformer_xl import TransformerXL, TransformerXLRG
+from easyfirst.flat.baselines.vanilla import VanillaTransformer
+from easyfirst.flat.models import EOS, UNK, Cache, length_mask, pad
 
 KINDS = {
-    "vanilla": baselines.VanillaTransformer,
-    "xl": baselines.TransformerXL,
-    "xlrg": baselines.TransformerXLRG,
-    "mart": baselines.MART,
+    "vanilla": VanillaTransformer,
+    "xl": TransformerXL,
+    "xlrg": TransformerXLRG,
+    "mart": MART,
 }
 every_model = pytest.mark.parametrize("name", ["vltint", *KINDS])
 
@@ -83,7 +85,7 @@ def test_cached_decoding_equals_whole_forward_passes(name, device):
         captions = model.generate(scenes)
         tokens = torch.tensor([(caption + [EOS] + [0] * 21)[:21] for caption in captions])
         lengths = (tokens > 0).sum(1)
-        logits, _ = model.predict(scenes, tokens, lengths, within(lengths, 21))
+        logits, _ = model.predict(scenes, tokens, lengths, length_mask(lengths, 21))
         assert model.choose(logits.detach()).tolist() == tokens[tokens > 0].tolist()
         seen |= {len(caption) for caption in captions}
         bias[EOS] += 0.02 if name == "vanilla" else 0.3
@@ -104,8 +106,8 @@ def test_whether_the_gradient_crosses_events(name, crosses):
 
 def test_vanillas_one_padding_row_stands_for_all_of_them():
     model, (scenes, _, _) = make("vanilla"), collate(random_videos())
-    real = within(scenes["rows"], model.rows)[..., None]
-    x = model._positioned(baselines.parts.padded(model.video_in(scenes["features"]), real[..., 0])) * real
+    real = length_mask(scenes["rows"], model.frames)[..., None]
+    x = model._positioned(pad(model.video_in(scenes["features"]), real[..., 0])) * real
     for layer in model.encoder:
-        x = layer(x, torch.ones(1, 1, model.rows, dtype=torch.bool), baselines.Cache()) * real
+        x = layer(x, torch.ones(1, 1, model.frames, dtype=torch.bool), Cache()) * real
     torch.testing.assert_close(model.encode(scenes), x.sum(1) / real.sum(1))

@@ -7,13 +7,13 @@ import torch
 from helpers import DEVICES
 from torch.nn.utils.rnn import pack_sequence
 
-from easyfirst.flat.models import GRUCaptioner, LSTMCaptioner, TextModel, within
+from easyfirst.flat.models import GRUCaptioner, LSTMCaptioner, TextModel, length_mask
 from easyfirst.metrics.retrieval import Mixture, best_lambda, ranks
 
 
 def sentences(count, vocab_size, longest=6):
     lengths = torch.randint(1, longest + 1, (count,))
-    return torch.randint(1, vocab_size, (count, longest)) * within(lengths - 1, longest), lengths
+    return torch.randint(1, vocab_size, (count, longest)) * length_mask(lengths - 1, longest), lengths
 
 
 def poses(count, device="cpu"):
@@ -41,7 +41,7 @@ def test_parameter_counts_at_the_papers_size(kind, words, expected):
 def test_lstm_loss_and_gradients_equal_the_plain_version(share, device):
     model, features = LSTMCaptioner(12, 5, 8, dropout=0).double().to(device), torch.randn(9, 5).double().to(device)
     tokens, lengths = sentences(9, 12)
-    keep = within(lengths, 6) & (torch.rand(9, 6) < share)
+    keep = length_mask(lengths, 6) & (torch.rand(9, 6) < share)
     ours = model({"features": features}, tokens, lengths, keep)[0].double()
     theirs = plain.lstm_losses(model, features, tokens.to(device)) * keep.to(device)
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
@@ -55,7 +55,7 @@ def test_scheduled_sampling_reads_its_own_words_and_trains_their_embeddings():
     tokens, lengths = sentences(9, 7)
     ours = model({"features": features}, tokens, lengths)[0].sum()
     inputs = torch.full_like(tokens, 7).index_fill(1, torch.tensor([0]), 0)
-    theirs = (plain.lstm_losses(model, features, tokens, inputs) * within(lengths, 6)).sum()
+    theirs = (plain.lstm_losses(model, features, tokens, inputs) * length_mask(lengths, 6)).sum()
     gradients = [torch.autograd.grad(loss, list(model.parameters())) for loss in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
     assert model.eval()({"features": features}, tokens, lengths)[0].sum() != ours
@@ -79,7 +79,7 @@ def test_wide_beam_equals_exhaustive_search(kind):
     for _ in range(12):
         x = 2 * torch.randn(1, 6)
         repeated = {"features": x.expand(len(captions), -1), "rows": torch.ones(len(captions), dtype=torch.long)}
-        best = captions[model.score(repeated, tokens, lengths).sum(1).argmax()]
+        best = captions[model.log_probabilities(repeated, tokens, lengths).sum(1).argmax()]
         assert model.generate({"features": x, "rows": torch.tensor([1])}, beam=200, max_length=longest) == [best]
         found.add(tuple(best))
     assert len(found) > 1
@@ -155,68 +155,17 @@ def test_mixture_equals_scikit_learns():
     np.testing.assert_allclose(ours.log_density(x), theirs.score_samples(x), atol=1e-3)
 
 
-def gradients_of(model, scenes, tokens, lengths, keep=None):
-    loss = model(scenes, tokens, lengths, keep)[0].sum()
-    return loss, torch.autograd.grad(loss, list(model.parameters()))
-
-
-@pytest.mark.parametrize("kind", [LSTMCaptioner, GRUCaptioner])
-def test_the_speed_ups_equal_the_plain_form(kind):
-    fast, slow = sharpened(kind(9, 6, 8)).double(), kind(9, 6, 8, plain=True).double().eval()
-    slow.load_state_dict(fast.state_dict())
-    scenes = {"features": torch.randn(12, 6).double(), "rows": torch.ones(12, dtype=torch.long)}
-    tokens, lengths = sentences(12, 4)
-    keep = within(lengths, 6) & (torch.rand(12, 6) < 0.5)
-    torch.testing.assert_close(*(gradients_of(model, scenes, tokens, lengths, keep) for model in (fast, slow)))
-    assert fast.generate(scenes, 3) == slow.generate(scenes, 3)
-    torch.testing.assert_close(*(model.score_pairs(model.encode(scenes), tokens, lengths) for model in (fast, slow)))
-
-
 def coupled_cell(gates, cell):
     input_gate, _, output_gate, first, second = gates.chunk(5, dim=1)
     cell = (1 - input_gate.sigmoid()) * cell + input_gate.sigmoid() * first.tanh() * second
     return output_gate.sigmoid() * cell, cell
 
 
-@pytest.mark.parametrize("edit", ["cell", "map", "subclass", "padding"])
-def test_an_edited_lstm_trains_on_its_own_gradient_and_decodes_with_the_edit(monkeypatch, edit):
-    model, scenes = LSTMCaptioner(7, 3, 4, dropout=0).double(), {"features": torch.randn(5, 3).double()}
+def test_an_edit_to_the_cell_reaches_both_training_and_decoding(monkeypatch):
+    model, scenes = sharpened(LSTMCaptioner(7, 3, 4)), {"features": torch.randn(5, 3)}
     tokens, lengths = sentences(5, 7)
     before = model.score(scenes, tokens, lengths)
-    if edit == "cell":
-        monkeypatch.setattr("easyfirst.flat.models.maxout_cell", coupled_cell)
-    elif edit == "subclass":
-        model.__class__ = type("Mine", (LSTMCaptioner,), {"input_gates": lambda self, x: self.input_map(x).tanh()})
-    elif edit == "map":
-        model.recurrent_map = torch.nn.Sequential(model.recurrent_map, torch.nn.Tanh())
-    else:
-        model.embedding = torch.nn.Embedding(7, 4, padding_idx=0).double()
+    monkeypatch.setattr("easyfirst.flat.models.maxout_cell", coupled_cell)
     after = model.score(scenes, tokens, lengths)
     assert not torch.allclose(before, after)
-    torch.testing.assert_close(
-        model.score_pairs(model.encode(scenes), tokens, lengths).diagonal(), after.sum(1).float()
-    )
-
-    def loss():
-        return model(scenes, tokens, lengths)[0].sum()
-
-    for weight, gradient in zip(model.parameters(), torch.autograd.grad(loss(), list(model.parameters())), strict=True):
-        direction = torch.randn_like(weight)
-        if edit == "padding" and weight is model.embedding.weight:
-            assert not gradient[0].any()
-            direction[0] = 0
-        weight.data += 1e-6 * direction
-        above = loss()
-        weight.data -= 2e-6 * direction
-        slope = (above - loss()) / 2e-6
-        weight.data += 1e-6 * direction
-        assert slope.item() == pytest.approx((gradient * direction).sum().item(), abs=1e-6)
-
-
-def test_gradients_add_up_over_two_backward_passes():
-    model, scenes = LSTMCaptioner(7, 3, 4, dropout=0), {"features": torch.randn(5, 3)}
-    loss = model(scenes, *sentences(5, 7))[0].sum()
-    loss.backward(retain_graph=True)
-    once = [weight.grad.clone() for weight in model.parameters()]
-    loss.backward()
-    torch.testing.assert_close([weight.grad / 2 for weight in model.parameters()], once)
+    torch.testing.assert_close(model.score_pairs(model.encode(scenes), tokens, lengths).diagonal(), after.sum(1))

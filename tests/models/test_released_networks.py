@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from test_vltint import collate
 from torch.nn.utils.rnn import pad_sequence
+from video_batches import collate
 
-from easyfirst.flat import baselines
-from easyfirst.flat.baselines import adv_inf, memory_transformer
-from easyfirst.flat.models import within
+from easyfirst.flat.baselines import adv_inf, gvd, memory_transformer, pdvc
+from easyfirst.flat.baselines.mart import MART
+from easyfirst.flat.baselines.transformer_xl import TransformerXL, TransformerXLRG
+from easyfirst.flat.baselines.vanilla import VanillaTransformer
+from easyfirst.flat.models import length_mask
 from easyfirst.runs.self_critical import Rarity, advantages
 
 
@@ -52,7 +54,7 @@ def same(ours, theirs):
 def text(events, end=0):
     captions = [F.pad(event["caption"], (0, 1), value=end) for event in events]
     lengths = torch.tensor([len(caption) for caption in captions])
-    return pad_sequence(captions, batch_first=True), lengths, within(lengths)
+    return pad_sequence(captions, batch_first=True), lengths, length_mask(lengths)
 
 
 def whole(videos, events, spans=None, seconds=None):
@@ -70,15 +72,18 @@ def greedy(events):
 def test_marts_four_models(golden, name):
     arrays = golden(name.removesuffix("rg"))
     if name == "vanilla":
-        model = baselines.VanillaTransformer(40, 16, width=24, heads=3)
+        model = VanillaTransformer(40, 16, width=24, heads=3)
     else:
-        kind = {"mart": baselines.MART, "xl": baselines.TransformerXL, "xlrg": baselines.TransformerXLRG}[name]
+        kind = {"mart": MART, "xl": TransformerXL, "xlrg": TransformerXLRG}[name]
         model = kind(40, 16, width=24, heads=3, word_width=12)
     model.eval().load_state_dict(under(arrays, "weights."))
     videos = [events_of(arrays, f"video{n}.") for n in range(2)]
     events = videos[0] + videos[1]
     scenes, tokens, lengths = collate(videos)
-    same(model.predict(scenes, tokens, lengths, within(lengths))[0], torch.cat([event["logits"] for event in events]))
+    same(
+        model.predict(scenes, tokens, lengths, length_mask(lengths))[0],
+        torch.cat([event["logits"] for event in events]),
+    )
     assert model.generate(scenes) == [event["greedy"].tolist() for event in events]
     loss = model(scenes, tokens, lengths)[0].sum()
     same(loss, arrays["loss"])
@@ -91,7 +96,7 @@ def test_marts_four_models(golden, name):
 
 def test_memory_transformer(golden):
     arrays = golden("memory_transformer")
-    model = baselines.MemoryTransformer(40, 10, width=24, layers=2, heads=3, feed_forward_width=20)
+    model = memory_transformer.MemoryTransformer(40, 10, width=24, layers=2, heads=3, feed_forward_width=20)
     load(model, under(arrays, "weights."), (r"coder(\d)", r"coder.\1"), (r"output\.bias", "output_bias"))
     videos = [under(arrays, f"video{n}.") for n in range(2)]
 
@@ -124,7 +129,7 @@ def test_self_critical_advantages(golden):
 def test_pdvc_with_given_events(golden, name):
     arrays = golden("pdvc")
     sizes = {"points": 3, "groups": 4, "feed_forward_width": 20, "attention_width": 14}
-    model = baselines.PDVC(40, 10, width=24, heads=2, word_width=12, video_slots=21, **sizes)
+    model = pdvc.PDVC(40, 10, width=24, heads=2, word_width=12, video_slots=21, **sizes)
     renames = (r"level(\d)\.conv", r"levels.\1.0"), (r"level(\d)\.norm", r"levels.\1.1"), (r"coder(\d)", r"coder.\1")
     load(model, under(arrays, "weights."), *renames)
     video = under(arrays, name)
@@ -151,15 +156,15 @@ def test_adv_inf(golden, name):
     renames += [("attn_hidden.bias", "attn_row.bias"), (r"(generator.*)_l0", r"\1"), ("pair.score", "pair_score")]
     renames += [("language.hidden", "language_score.0"), (r"language\.score", "language_score.2")]
     renames += [(r"^(language|pair)\.", r"\1_reader."), ("^(?!generator)", "judges.")]
-    model = baselines.AdvInf(40, max_words=12, reads_padding=name == "video0.")
+    model = adv_inf.AdvInf(40, max_words=12, reads_padding=name == "video0.")
     model.generator = adv_inf.Generator(40, [14, 8, 11], 16, 10, 0.5)
-    model.judges = judges = adv_inf.Judges(40, [14, 8, 11], 12, 9, 0.5)
+    model.judges = judges = adv_inf.Discriminators(40, [14, 8, 11], 12, 9, 0.5)
     load(model, weights, *renames)
 
     events = events_of(arrays, name)
     streams = [torch.stack([event[stream] for event in events]) for stream in names]
     model.streams = lambda scenes: streams
-    scenes = {"events": torch.tensor([len(events)])}
+    scenes = {"features": torch.zeros(len(events), 1), "events": torch.tensor([len(events)])}
     tokens, lengths, keep = text(events)
     same(model.predict(scenes, tokens, lengths, keep)[0].log_softmax(1), torch.cat([e["log_probs"] for e in events]))
     same(model(scenes, tokens, lengths)[0].sum() / lengths.sum(), arrays[f"{name}loss"])
@@ -175,7 +180,7 @@ def test_adv_inf(golden, name):
 
 def test_gvd_without_regions(golden):
     arrays = golden("gvd")
-    model = baselines.GVD(40, 16, 6, width=22, word_width=12, video_slots=14, place_width=5, attention_width=9)
+    model = gvd.GVD(40, 16, 6, width=22, word_width=12, video_slots=14, place_width=5, attention_width=9)
     renames = ("appearance_map", "stream_maps.0"), ("motion_map", "stream_maps.1"), (r"frame_attn\.", "attn_")
     load(model, under(arrays, "weights."), *renames, (r"(_lstm.*)", r"\1_l0"))
     for event in events_of(arrays):

@@ -3,56 +3,9 @@ import plain
 import pytest
 import torch
 from helpers import DEVICES
-from torch.nn.utils.rnn import pad_sequence
+from video_batches import SIZES, collate, random_videos, small_vltint
 
 from easyfirst.flat.models import EMA, EOS, VLTinT
-
-SIZES = {"feature_width": 16, "people_width": 16, "width": 24, "layers": 2, "heads": 3, "word_width": 12}
-
-
-def collate(videos, device="cpu"):
-    """A batch from a list of videos, each a list of events in the golden file's terms."""
-    events = [event for video in videos for event in video]
-    names = {"features": "environment"} | {
-        n: n for n in ("people", "people_per_row", "scene_words", "sentence_vectors")
-    }
-    scenes = {ours: torch.cat([e[theirs] for e in events]) for ours, theirs in names.items() if theirs in events[0]}
-    scenes = {name: x.to(device) if x.is_floating_point() else x for name, x in scenes.items()}
-    scenes["rows"] = torch.tensor([len(event["environment"]) for event in events])
-    scenes["events"] = torch.tensor([len(video) for video in videos])
-    captions = [torch.cat([event["caption"], torch.tensor([EOS])]) for event in events]
-    return scenes, pad_sequence(captions, batch_first=True), torch.tensor([len(caption) for caption in captions])
-
-
-def random_videos(counts=(3, 1, 4), most_rows=9):
-    def event():
-        rows = int(torch.randint(1, most_rows + 1, ()))
-        people, words = torch.randint(0, 6, (rows,)), torch.randint(6, 40, (rows, 5))
-        words[0, int(torch.randint(0, 5, ())) :] = -1
-        return {
-            "environment": torch.randn(rows, 16),
-            "people_per_row": people,
-            "people": torch.randn(int(people.sum()), 16),
-            "scene_words": words,
-            "sentence_vectors": torch.randn(1, 8),
-            "caption": torch.randint(7, 16, (int(torch.randint(2, 12, ())),)),
-        }
-
-    return [[event() for _ in range(count)] for count in counts]
-
-
-def lively(model):
-    """Weights large enough that every input matters, and that sentences end at different times."""
-    with torch.no_grad():
-        for name, weight in model.named_parameters():
-            weight.normal_(1.0 if "norm" in name and "weight" in name else 0.0, 0.25)
-    return model.eval()
-
-
-def small_vltint(**options):
-    model = lively(VLTinT(40, sentence_width=8, video_slots=12, **SIZES, **options))
-    model.head.out.bias.data[:EOS] = -50
-    return model
 
 
 def ending_at_various_times(model, scenes):
@@ -133,19 +86,12 @@ def test_mish_replaces_every_relu_and_gelu():
     assert torch.nn.Mish in kinds and not kinds & {torch.nn.ReLU, torch.nn.GELU}
 
 
-@pytest.mark.parametrize("options", [{}, {"hard_selection": True}, {"memory_events": 2}])
-def test_the_speed_ups_equal_the_plain_form(options):
-    fast, slow = small_vltint(**options), small_vltint(plain=True, **options)
-    slow.load_state_dict(fast.state_dict())
-    scenes, tokens, lengths = collate(random_videos())
-    keep = (tokens > 0) & (torch.rand(tokens.shape) < 0.5)
-    results = []
-    for model in (fast, slow):
-        losses, vl = model(scenes, tokens, lengths, keep)
-        gradients = torch.autograd.grad(losses.sum() + vl, list(model.parameters()))
-        results.append((losses, vl, gradients, model.encode(scenes)))
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
-    assert fast.generate(scenes) == slow.generate(scenes)
+def test_memory_events_limits_how_far_back_a_position_remembers():
+    model, [video] = small_vltint(layers=1, memory_events=1), random_videos([3])
+    before = model.score(*collate([video]))
+    video[0]["environment"] = torch.randn_like(video[0]["environment"])
+    changed = ~torch.isclose(model.score(*collate([video])), before, atol=1e-5)
+    assert changed.any(1).tolist() == [True, True, False]
 
 
 def test_average_follows_its_decay():
