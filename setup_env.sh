@@ -43,13 +43,16 @@ if ! ANNOY_COMPILER_ARGS=${ANNOY_COMPILER_ARGS:--O3,-ffast-math,-fno-associative
 fi
 
 has_model() { .venv/bin/python -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("en_core_web_sm"))'; }
-from_conda() {
-    local client scratch packages
+conda_create() { # FOLDER PACKAGE...
+    local client
     client=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+    "$client" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+}
+from_conda() {
+    local scratch packages
     scratch=$(mktemp -d)
     packages=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-    "$client" create --yes --quiet --prefix "$scratch/env" --override-channels --channel conda-forge --no-deps \
-        spacy-model-en_core_web_sm=3.8.0 &&
+    conda_create "$scratch/env" --no-deps spacy-model-en_core_web_sm=3.8.0 &&
         find "$scratch/env" -type d -name 'en_core_web_sm*' -prune -exec cp -RL {} "$packages" \;
     rm -rf "$scratch"
     has_model
@@ -57,5 +60,11 @@ from_conda() {
 if ! has_model && ! { from_conda || .venv/bin/python -m spacy download en_core_web_sm; } > .venv/spacy-model.log 2>&1; then
     echo "spaCy's en_core_web_sm could not be installed (see .venv/spacy-model.log). Verb and noun recall will be" \
         "empty, and prepare_data.py yoga will not run. To add it: .venv/bin/python -m spacy download en_core_web_sm" >&2
+fi
+
+has_java() { java -version || .venv/java/bin/java -version; }
+if ! { has_java || { conda_create "$PWD/.venv/java" openjdk=17 && has_java; }; } > .venv/java.log 2>&1; then
+    echo "Java could not be installed without root (see .venv/java.log). METEOR will be empty; no other score needs it." \
+        "To add it on Debian or Ubuntu: sudo apt install default-jre-headless" >&2
 fi
 touch "$stamp"

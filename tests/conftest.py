@@ -50,6 +50,7 @@ def scorer():
 def no_java(monkeypatch):
     """Also spares a test the start of METEOR."""
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("EASYFIRST_JAVA", "none")
 
 
 @pytest.fixture

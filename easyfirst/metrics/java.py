@@ -3,24 +3,45 @@
 from __future__ import annotations
 
 import functools
+import os
 import shutil
 import subprocess
+import sys
 import threading
 from pathlib import Path
 from typing import Any
 
-MISSING = "Java is not installed"
-_JAVA = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
+MISSING = "METEOR needs Java (on Debian or Ubuntu: sudo apt install default-jre-headless)"
+_OPTIONS = ["-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
 # One processor makes Java pick its single-threaded collector, unless JAVA_TOOL_OPTIONS has named another.
-_JAVA += ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:ActiveProcessorCount=1"]
+_OPTIONS += ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:ActiveProcessorCount=1"]
 
 
 class JavaError(Exception):
     """The message is the reason that a score is missing."""
 
 
+@functools.cache
+def _starts(program: str) -> bool:
+    return subprocess.run([program, "-version"], capture_output=True, check=False).returncode == 0
+
+
+def _program() -> str | None:
+    """Find a Java that starts: the one that EASYFIRST_JAVA names, or else that on PATH or that of setup_env.sh."""
+    chosen = os.environ.get("EASYFIRST_JAVA")
+    names = [chosen] if chosen else ["java", f"{sys.prefix}/java/bin/java"]
+    return next((program for program in map(shutil.which, names) if program and _starts(program)), None)
+
+
 def available() -> bool:
-    return shutil.which("java") is not None
+    return _program() is not None
+
+
+def _command(*arguments: str) -> list[str]:
+    program = _program()
+    if not program:
+        raise JavaError(MISSING)
+    return [program, *_OPTIONS, *arguments]
 
 
 def one_line(text: str) -> str:
@@ -39,10 +60,8 @@ def ptb_tokenise(texts: tuple[str, ...]) -> list[str]:
     """Tokenise as pycocoevalcap does, but through a pipe: its own wrapper writes into its package's folder."""
     from pycocoevalcap.tokenizer import ptbtokenizer as ptb
 
-    if not available():
-        raise JavaError(MISSING)
     jar = Path(ptb.__file__).with_name(ptb.STANFORD_CORENLP_3_4_1_JAR)
-    command = [*_JAVA, "-XX:TieredStopAtLevel=1", "-cp", str(jar), "edu.stanford.nlp.process.PTBTokenizer"]
+    command = _command("-XX:TieredStopAtLevel=1", "-cp", str(jar), "edu.stanford.nlp.process.PTBTokenizer")
     data = "".join(f"{one_line(text)}\n" for text in texts).encode()
     done = subprocess.run([*command, "-preserveLines", "-lowerCase"], input=data, capture_output=True, check=False)
     lines = done.stdout.decode(errors="replace").split("\n")[:-1]
@@ -67,7 +86,7 @@ class Meteor:
         class Scorer(meteor.Meteor):
             def __init__(self) -> None:
                 jar = str(Path(meteor.__file__).with_name(meteor.METEOR_JAR))
-                command = [*_JAVA, "-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"]
+                command = _command("-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm")
                 pipe = subprocess.PIPE
                 self.lock = threading.Lock()
                 self.meteor_p = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
@@ -80,9 +99,6 @@ class Meteor:
     def __call__(
         self, references: dict[int, list[str]], predictions: dict[int, list[str]]
     ) -> tuple[float, list[float]]:
-        if not available():
-            raise JavaError(MISSING)
-
         def safe(texts: dict[int, list[str]]) -> dict[int, list[str]]:  # ||| separates the fields of its input
             return {
                 i: [" ".join(filter(None, t.replace("|||", " ").split(" "))) for t in item] for i, item in texts.items()

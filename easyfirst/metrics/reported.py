@@ -14,7 +14,7 @@ import numpy as np
 from easyfirst.metrics import java
 from easyfirst.metrics.registry import METRICS, TEXT_METRICS
 from easyfirst.metrics.text import Corpus, Undefined
-from easyfirst.metrics.tokenisation import split_words
+from easyfirst.metrics.tokenisation import split_words, uses_python_treebank
 from easyfirst.metrics.validation import ngrams
 
 MISSING = "pycocoevalcap is not installed"
@@ -55,6 +55,8 @@ def available() -> bool:
 
 def signature(protocol: str, references: Sequence[Sequence[str]]) -> str:
     version = importlib.metadata.version("pycocoevalcap") if available() else "absent"
+    if uses_python_treebank(protocol, [text for item in references for text in item]):
+        protocol += ",python-ptb"
     counts = sorted({len(item) for item in references})
     span = f"{counts[0]}-{counts[-1]}" if len(counts) > 1 else counts[0]
     return f"pycocoevalcap:{version}|tokens:{protocol}|references:{span}|items:{len(references)}"

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from easyfirst.data.text import UNSPACED, tokenise
-from easyfirst.metrics import java
+from easyfirst.metrics import java, treebank
 
 PROTOCOLS = ("coco", "mart", "vltint")
 # A letter beyond ASCII, or an apostrophe inside a word where English has none.
@@ -16,8 +16,10 @@ _NOT_ENGLISH = re.compile(r"[^\W\x00-\x7f]|[a-z]['\u2019](?!(?:s|t|re|ve|ll|d|m|
 
 def tokenised(texts: Sequence[str], protocol: str, reference: bool) -> list[str]:
     """Tokenise English as the protocol's published evaluator does."""
-    if protocol == "coco":
+    if protocol == "coco" and java.available():
         return java.ptb_tokenise(tuple(texts))
+    if protocol == "coco":
+        return treebank.tokenise(tuple(map(java.one_line, texts)))
     if protocol == "mart":
         return [" ".join(re.sub("[^A-Za-z]", " ", text).lower().split()) for text in texts]
     return [java.one_line(text.replace(".", " .") if reference else text).lower() for text in texts]
@@ -27,6 +29,11 @@ def _is_english(references: Sequence[str]) -> bool:
     """Allow one reference in twenty a foreign word, since ActivityNet's have "piñata"."""
     foreign = sum(bool(_NOT_ENGLISH.search(unicodedata.normalize("NFC", text))) for text in references)
     return foreign <= len(references) / 20
+
+
+def uses_python_treebank(protocol: str, references: Sequence[str]) -> bool:
+    """Tell whether treebank.py stands in for Stanford's tokeniser."""
+    return protocol == "coco" and not java.available() and _is_english(references)
 
 
 def _is_segmented(texts: Sequence[str]) -> bool:

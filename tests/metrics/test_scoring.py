@@ -79,17 +79,36 @@ def test_empty_predictions_keep_their_places(scorer):
     assert scorer(["", REFERENCES[1][0], ""], REFERENCES, "coco").items["rouge_l"] == [0, 100, 0]
 
 
-def test_a_broken_java_leaves_reasons_and_the_other_scores(tmp_path, monkeypatch):
-    (tmp_path / "java").write_text("#!/bin/sh\nexit 3\n")
-    (tmp_path / "java").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
+def fake_java(folder, script):
+    folder.mkdir(parents=True)
+    (folder / "java").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "java").chmod(0o755)
+    return str(folder)
+
+
+def test_a_java_that_fails_at_its_work_leaves_reasons_and_the_other_scores(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", fake_java(tmp_path / "bin", '[ "$1" = -version ] || exit 3'))
+    predictions = [f"{text} too" for text in PREDICTIONS]
     with Scorer() as scorer:
-        coco, mart = (
-            scorer([f"{text} too" for text in PREDICTIONS], [item + ["x"] for item in REFERENCES], p)
-            for p in ("coco", "mart")
-        )
+        coco, mart = (scorer(predictions, REFERENCES, protocol) for protocol in ("coco", "mart"))
     assert not coco.values and "exit status 3" in coco.missing["cider"] and coco.retry
     assert list(mart.missing) == ["meteor"] and mart.values["cider"] > 0
+
+
+def test_a_java_that_does_not_start_is_passed_over_for_that_of_the_set_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", fake_java(tmp_path / "bin", "exit 1"))
+    monkeypatch.setattr("sys.prefix", str(tmp_path / "venv"))
+    assert list(Scorer()(PREDICTIONS, REFERENCES, "coco").missing) == ["meteor"]
+    fake_java(tmp_path / "venv/java/bin", "exit 0")
+    assert java.available()
+
+
+@pytest.mark.slow
+def test_coco_scores_match_without_java(shared, no_java):
+    golden = shared / "golden/coco"
+    found = score_files(golden / "results.json", [golden / "references.json"], None)
+    expected = json.loads((golden / "scores.json").read_text()) | {"meteor": None}
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 def test_cider_of_one_item_is_missing_rather_than_zero(no_java):
