@@ -44,6 +44,7 @@ from easyfirst.study import costs, grids, slurm, table_specs, verdicts
 from easyfirst.study.earlier import write_plan
 from easyfirst.study.forecast import QUICK_TABLES, forecast
 from easyfirst.study.idle_rows import say_what_does_nothing
+from easyfirst.study.lines import UNFINISHED
 from easyfirst.study.plans import QUOTED, Plan, Request, make_plan
 from easyfirst.study.progress import Progress, labels
 from easyfirst.study.stored import read_stored, store_scores
@@ -238,7 +239,7 @@ def complete(plans: Sequence[Plan], jobs: dict[str, Job], todo: list[Job], devic
         if not run.decoded(splits):
             stored = [read_stored(folder / "scores" / f"{job.name}.json").get("splits", {}) for folder in folders]
             if not all(split in found for found in stored for split in splits):
-                problems[job.name] = verdicts.UNFINISHED
+                problems[job.name] = UNFINISHED
         elif splits:
             statistics = score_run(run, dataset, splits, scorer)
             for folder in folders:

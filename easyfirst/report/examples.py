@@ -1,14 +1,40 @@
-"""The examples on the page: paragraphs with their repeats, and the words that a curriculum found easy."""
+"""The examples on the page: captions side by side, paragraphs with their repeats, and a curriculum's easy words."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from easyfirst.metrics.registry import lookup
 from easyfirst.metrics.validation import ngrams
 from easyfirst.report.layout import Grid
 from easyfirst.runs.folder import Marked
+from easyfirst.study.lines import Line
 from easyfirst.study.verdicts import Table
+
+SHOWN = 4  # wins, and as many losses
+
+
+@dataclass
+class CaptionPair:
+    """What two rows wrote for one item."""
+
+    item: str
+    reference: str
+    baseline: str
+    caption: str
+    gain: float
+
+
+@dataclass
+class SideBySide:
+    """A line's captions against its baseline's, in the first seed. Each list starts with its largest difference."""
+
+    line: Line
+    metric: str
+    wins: list[CaptionPair]
+    losses: list[CaptionPair]
+    ties: int
 
 
 @dataclass
@@ -16,6 +42,39 @@ class EasyWords:
     source: str
     concreteness: dict[str, Marked]  # the most and the least concrete words, with their scores
     captions: list[Marked]  # with each word's weight in stage 1
+
+
+def _side_by_side(table: Table, line: Line, baseline: Line) -> SideBySide | None:
+    split = table.plan["split"]
+    ours, theirs = (table.samples(each).get("captions", {}).get(split) for each in (line, baseline))
+    if not ours or not theirs or list(ours) != list(theirs):
+        return None
+    our_scores, their_scores = (table.records[each.runs[0][0]]["splits"][split]["items"] for each in (line, baseline))
+    # BLEU and the measures that are not of text give no score to a single caption, so CIDEr ranks those.
+    for name in (table.plan["compare_on"], "cider", "cider_mart"):
+        metric = lookup(name)
+        if metric.function and name in our_scores and name in their_scores:
+            break
+    else:
+        return None
+    pairs = [
+        CaptionPair(item, reference, theirs[item][1], caption, a - b)
+        for (item, (reference, caption)), a, b in zip(ours.items(), our_scores[name], their_scores[name], strict=True)
+        if a is not None and b is not None
+    ]
+    pairs.sort(key=lambda pair: -abs(pair.gain))
+    sign = 1 if metric.higher_is_better else -1
+    wins = [pair for pair in pairs if sign * pair.gain > 0]
+    losses = [pair for pair in pairs if sign * pair.gain < 0]
+    return SideBySide(line, name, wins, losses, len(pairs) - len(wins) - len(losses))
+
+
+def side_by_side(table: Table) -> list[SideBySide]:
+    """Compare the captions of each line that has a difference from its baseline, where this machine has them."""
+    lines = {(line.row, line.size): line for line in table.lines}
+    compared = [line for line in table.compared if table.difference(line).effect]
+    found = [_side_by_side(table, line, lines[line.against, line.size]) for line in compared]
+    return [each for each in found if each]
 
 
 def mark_repeats(paragraph: str) -> Marked:

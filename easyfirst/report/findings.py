@@ -45,7 +45,7 @@ def _subject(rows: Sequence[RowEffect], metric: str, named: int) -> str:
 def _differences(table: Table) -> str:
     """Say in a sentence how the rows differ from their baseline."""
     metric = table.plan["compare_on"]
-    baseline = "the group's first row" if table.grouped else table.plan["baseline"]
+    baseline = "the first row of the same group" if table.grouped else table.plan["baseline"]
     rows = effects(table)
     if not rows:
         return f"No row could be compared with {baseline}: the notes say why." if table.compared else ""

@@ -15,14 +15,12 @@ from easyfirst.io import read_json
 from easyfirst.metrics.registry import lookup
 from easyfirst.runs.folder import Samples
 from easyfirst.study import advice, earlier
-from easyfirst.study.lines import UNFINISHED, Cell, Line, read_cell, same_items, shared_seeds
+from easyfirst.study.lines import Cell, Line, read_cell, same_items, shared_seeds
 from easyfirst.study.plans import PlanLine, StoredPlan
 from easyfirst.study.regression import fitted_line
 from easyfirst.study.statistics import Effect, EffectOfOneRun, holm, verdict
 from easyfirst.study.stored import RunRecord, read_stored
 from easyfirst.study.table_specs import REGRESSION, Claim
-
-__all__ = ["UNFINISHED", "Clearance", "Comparison", "Table", "Verdict", "compare", "load_tables"]
 
 _OTHER_ITEMS = "scored on different items, against different references or at different steps"
 _OTHER_DATA = "This table comes from an earlier version of the data than this folder's last sweep used"
@@ -63,7 +61,7 @@ def compare(ours: Sequence[Cell], theirs: Sequence[Cell], names: tuple[str, str]
         alike = "have the same predictions" if files else "train alike"
         return Comparison(None, f"the two rows {alike}, so there is nothing to compare")
     if not differences.any():
-        return Comparison(None, "the two rows score exactly alike with every seed, so the change took no effect")
+        return Comparison(None, "the two rows score exactly alike on every item, so no effect of the change shows")
 
     single = [name for name, distinct in zip(names, runs, strict=True) if len(distinct) == 1]
     if len(single) == 2 and files:
@@ -257,6 +255,22 @@ class Table:
         shown = (line.row, line.against, self.plan["compare_on"])
         claims = [claim for claim in self.plan["claims"] if (claim["row"], claim["against"], claim["metric"]) == shown]
         return self._verdict(claims[0]).outcome if claims and line.size is None else ""
+
+
+def require_main_metrics(tables: Sequence[Table]) -> None:
+    """Fail if a table lacks the score that it is about: in a row that has runs, or in every row."""
+    failures = []
+    for table in tables:
+        if table.plan["kind"] == "words":
+            continue
+        metric = table.plan["metrics"][0] if table.plan["kind"] == "regression" else table.plan["compare_on"]
+        expected = [line for line in table.trained if line.runs] or table.trained
+        empty = [line for line in expected if not line.cells[metric].values]
+        if empty:
+            rows = "any row" if len(empty) == len(expected) else ", ".join(line.name for line in empty)
+            failures.append(f"{table.name} has no {lookup(metric).label} for {rows}: {empty[0].cells[metric].reason}.")
+    if failures:
+        raise UserError("\n".join(failures))
 
 
 def load_tables(folder: Path) -> list[Table]:

@@ -158,3 +158,51 @@ def test_both_lists_of_concrete_words_are_shown_as_stored(built):
     dump(FOLDER / "scores/0-0.json", record(0.0) | {"settings": {"reverse": True}, "concreteness": stored})
     text = " ".join(re.sub("<[^>]*>", "", report.build(FOLDER).read_text()).split())
     assert "Most concrete (chance is 1): surfer 16.67 Least concrete (chance is 1): the 0.98" in text
+
+
+def small_table(rows, **extra):
+    """Store a table of {row: [each seed's per-item CIDEr]}, whose first row is the baseline, and return its page."""
+    lines = []
+    for row, seeds in rows.items():
+        for seed, items in enumerate(seeds):
+            stored = record(sum(items) / len(items)) | {"concreteness": None}
+            stored["splits"]["test"]["items"] = {"cider": items}
+            dump(FOLDER / f"scores/{row}{seed}.json", stored)
+            captions = {f"item{n}": [f"<truth {n}>", f"<{row} {seed} says {n}>"] for n in range(len(items))}
+            dump(FOLDER / f"samples/{row}{seed}.json", {"captions": {"test": captions}})
+        runs = [[f"{row}{seed % len(seeds)}"] for seed in range(3)]
+        lines.append({"row": row, "size": None, "note": "", "paper": {}, "reason": "", "runs": runs})
+    plan = {"format": 1, "name": "t", "kind": "scores", "title": "T", "metrics": ["cider"], "compare_on": "cider"}
+    plan |= {"baseline": lines[0]["row"], "claims": [], "figures": [], "split": "test", "data": "mine", "notes": []}
+    dump(FOLDER / "plans/t.json", plan | {"lines": lines, "problems": {}} | extra)
+    return report.build(FOLDER).read_text()
+
+
+def test_captions_stand_side_by_side_with_the_largest_wins_and_losses():
+    mine = [50 + gain for gain in (1, -30, 20, 0, 5, -2, 40, 3)]
+    page = small_table({"base": [[50] * 8] * 2, "mine": [mine, mine[::-1]]})
+    wins, losses = page.partition("Largest wins")[2].split("Largest losses")
+    for part, items in ((wins, (6, 2, 4, 7)), (losses, (1, 5))):
+        expected = [f"{who} {n}" for n in items for who in ("truth", "base 0 says", "mine 0 says")]
+        assert re.findall("&lt;(.*?)&gt;", part) == expected
+    assert "+40.00" in wins and "-30.00" in losses
+    assert "better on 5 items, worse on 2 and equal on 1" in " ".join(page.split())
+
+
+def test_a_folder_without_samples_shows_no_captions():
+    small_table({"base": [[1, 2]], "mine": [[3, 5]]})
+    shutil.rmtree(FOLDER / "samples")
+    assert "side by side" not in report.build(FOLDER).read_text()
+
+
+def test_the_report_names_rows_that_nearest_neighbours_match_and_corrects_no_p_value_for_them():
+    rows = {"Low": [[8], [9], [10]], "Unsure": [[8], [11], [14]], "High": [[20], [20.5], [21]]}
+    small_table(rows)
+    alone = list(csv.DictReader((FOLDER / "t.csv").read_text().splitlines()))
+    page = small_table(rows | {"Nearest": [[10]]}, floor={"row": "Nearest", "metric": "cider"})
+    found = list(csv.DictReader((FOLDER / "t.csv").read_text().splitlines()))
+    assert [row["floor"] for row in found] == ["does not clear", "within noise", "clears", ""]
+    assert [row["floor_difference"] for row in found] == ["-1.0000", "1.0000", "10.5000", ""]
+    assert (found[-1]["cider_n"], found[-1]["cider_sd"]) == ("1", "")
+    assert "Not above the nearest-neighbour baseline in CIDEr: Low (-1.00)." in page
+    assert [row["p_holm"] for row in found[:-1]] == [row["p_holm"] for row in alone]

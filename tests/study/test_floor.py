@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import dump, run
+from helpers import run
 
 import train
-from easyfirst import report
 from easyfirst.data.dataset import Dataset
 from easyfirst.flat.baselines.nearest import Nearest
 from easyfirst.runs.names import run_name
@@ -96,37 +95,6 @@ def test_every_bundled_table_of_text_scores_has_it_on_real_data(demo_data):
         assert all(plan.configs[line["runs"][0][0]].model == "nearest" for line in floors if not line["reason"])
         without += [] if floors else [name]
     assert without == ["concreteness_4", "concreteness_5"]  # low-loss words, and the cosines of word vectors
-
-
-def test_the_report_says_which_rows_do_not_clear_it():
-    scores = {"Low": [8, 9, 10], "Unsure": [8, 11, 14], "High": [20, 20.5, 21], FLOOR_ROW: [10]}
-    lines = []
-    for row, values in scores.items():
-        for seed, value in enumerate(values):
-            split = {"values": {"cider": value}, "items": {}, "missing": {}, "ids": "", "signature": ""}
-            record = {"format": 1, "settings": {}, "concreteness": None}
-            dump(
-                Path(f"r/scores/{row}{seed}.json"),
-                record | {"splits": {"test": split | {"references_without_prediction": 0}}},
-            )
-        runs = [[f"{row}{seed % len(values)}"] for seed in range(3)]
-        lines.append({"row": row, "size": None, "note": "", "paper": {}, "reason": "", "runs": runs})
-    plan = {"format": 1, "name": "t", "kind": "scores", "title": "T", "metrics": ["cider"], "compare_on": "cider"}
-    plan |= {"baseline": "Low", "claims": [], "figures": ["effects"], "split": "test", "data": "mine", "notes": []}
-    dump(
-        Path("r/plans/t.json"), plan | {"lines": lines, "problems": {}, "floor": {"row": FLOOR_ROW, "metric": "cider"}}
-    )
-    page = report.build(Path("r")).read_text()
-    rows = list(csv.DictReader(Path("r/t.csv").read_text().splitlines()))
-    assert [row["floor"] for row in rows] == ["does not clear", "within noise", "clears", ""]
-    assert [row["floor_difference"] for row in rows] == ["-1.0000", "1.0000", "10.5000", ""]
-    assert (rows[-1]["cider_n"], rows[-1]["cider_sd"]) == ("1", "")
-    assert "Does not clear the floor, which trains nothing, in CIDEr: Low (-1.00)." in page
-
-    dump(Path("r/plans/t.json"), plan | {"lines": lines[:-1], "problems": {}})
-    report.build(Path("r"))
-    alone = csv.DictReader(Path("r/t.csv").read_text().splitlines())
-    assert [row["p_holm"] for row in alone] == [row["p_holm"] for row in rows[:-1]]
 
 
 def test_a_comparison_trains_its_controls_and_shows_the_floor(demo_data, no_java):

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from helpers import dump
 
+from easyfirst.errors import UserError
 from easyfirst.report.formats import line_columns
 from easyfirst.study.lines import Cell
 from easyfirst.study.statistics import replicates
-from easyfirst.study.verdicts import Table, compare
+from easyfirst.study.verdicts import Table, compare, require_main_metrics
 
 FOLDER = Path("results")
 NUMBERS = itertools.count()
@@ -122,6 +123,20 @@ def test_rows_are_set_against_the_one_run_of_the_nearest_neighbour_baseline():
     assert [clearance.outcome for clearance in found.clearances] == ["does not clear", "clears"]
 
 
+def test_a_table_without_its_main_metric_is_a_failure_with_the_reason():
+    lacking = seeds(30, values={}, missing={"cider": "it needs two items"})
+    with pytest.raises(UserError, match="t has no CIDEr for mine: it needs two items"):
+        require_main_metrics([table(seeds(10), seeds(30)), table(seeds(10), lacking)])
+    with pytest.raises(UserError, match="t has no METEOR for any row"):
+        require_main_metrics([table(seeds(10), seeds(30), metric="meteor")])
+
+
+def test_another_metric_or_a_row_without_runs_may_be_missing():
+    require_main_metrics([table(seeds(10), seeds(30), metrics=["cider", "meteor"]), table(seeds(10), [])])
+    with pytest.raises(UserError, match="any row"):
+        require_main_metrics([table([], [])])
+
+
 def simulated(rng, ours, theirs, items=100):
     """Compare two systems of one recipe. Seeds, items, and one seed on one item all add noise."""
     difficulty = 20 * rng.normal(size=items)
@@ -144,5 +159,5 @@ def test_with_no_true_effect_at_most_one_comparison_in_twenty_gets_a_verdict(our
     verdicts = np.mean([comparison.outcome(1, 0) != "inconclusive" for comparison in comparisons])
     excludes_zero = np.mean([comparison.effect.p < 0.05 for comparison in comparisons])
     print(f"{ours} against {theirs}: verdicts {verdicts:.1%}, intervals that exclude zero {excludes_zero:.1%}")
-    assert verdicts <= (0 if 1 in (ours, theirs) else 0.064)  # 5% and two standard errors of the simulation
-    assert excludes_zero <= 0.064
+    assert verdicts <= (0 if 1 in (ours, theirs) else 0.05)
+    assert excludes_zero <= 0.05
