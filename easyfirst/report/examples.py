@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from easyfirst.io import digest
 from easyfirst.metrics.registry import lookup
 from easyfirst.metrics.validation import ngrams
 from easyfirst.report.layout import Grid
@@ -12,7 +13,7 @@ from easyfirst.runs.folder import Marked
 from easyfirst.study.lines import Line
 from easyfirst.study.verdicts import Table
 
-SHOWN = 4  # wins, and as many losses
+SHOWN = 4  # wins, losses or paragraphs
 
 
 @dataclass
@@ -44,12 +45,20 @@ class EasyWords:
     captions: list[Marked]  # with each word's weight in stage 1
 
 
+def _captions(table: Table, line: Line) -> dict[str, list[str]]:
+    """Read each item's first reference and its prediction, in the line's first run."""
+    return table.samples(line).get("captions", {}).get(table.plan["split"], {})
+
+
 def _side_by_side(table: Table, line: Line, baseline: Line) -> SideBySide | None:
-    split = table.plan["split"]
-    ours, theirs = (table.samples(each).get("captions", {}).get(split) for each in (line, baseline))
-    if not ours or not theirs or list(ours) != list(theirs):
+    """Pair the two lines' captions with their scores, if the samples hold just the items that were scored."""
+    ours, theirs = _captions(table, line), _captions(table, baseline)
+    if not ours or not theirs:
         return None
-    our_scores, their_scores = (table.records[each.runs[0][0]]["splits"][split]["items"] for each in (line, baseline))
+    scored = [table.records[each.runs[0][0]]["splits"][table.plan["split"]] for each in (line, baseline)]
+    if [digest(list(ours)), digest(list(theirs))] != [scores["ids"] for scores in scored]:
+        return None
+    our_scores, their_scores = (scores["items"] for scores in scored)
     # BLEU and the measures that are not of text give no score to a single caption, so CIDEr ranks those.
     for name in (table.plan["compare_on"], "cider", "cider_mart"):
         metric = lookup(name)
@@ -92,11 +101,11 @@ def mark_repeats(paragraph: str) -> Marked:
 def paragraphs(table: Table) -> Grid:
     """Set the reference beside the baseline's paragraph and the last trained row's, for a few videos."""
     baseline, last = (table.row(table.plan["baseline"]) or table.trained)[0], table.trained[-1]
-    theirs, ours = (table.samples(line).get("paragraphs", {}) for line in (baseline, last))
+    theirs, ours = _captions(table, baseline), _captions(table, last)
+    videos = [video for video in theirs if video in ours and ours[video][1]]
     found = Grid(["Reference", baseline.row, last.row], [], [])
-    for video in theirs:
-        if video in ours:
-            found.rows.append([mark_repeats(text) for text in (*theirs[video], ours[video][1])])
+    for video in videos[:: max(1, len(videos) // SHOWN)][:SHOWN]:
+        found.rows.append([mark_repeats(text) for text in (*theirs[video], ours[video][1])])
     return found
 
 

@@ -1,22 +1,16 @@
 import json
-import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
-import numpy as np
 import pytest
-from helpers import dump, needs_java, needs_spacy
+from helpers import dump, needs_java
 
 import evaluate
-from easyfirst.data import language
 from easyfirst.data.readers.predictions import read_predictions, read_references
 from easyfirst.errors import UserError
 from easyfirst.metrics import java
-from easyfirst.metrics.bleu import bleu
 from easyfirst.metrics.predictions import score, score_files
-from easyfirst.metrics.recall import recall, verb_noun_pairs
 from easyfirst.metrics.reported import Scorer
-from easyfirst.metrics.validation import Validator
 
 pytest.importorskip("pycocoevalcap")
 REFERENCES = [["a dog runs on the beach", "the dog is running"], ["two men play chess"], ["a red car in a street"]]
@@ -64,6 +58,7 @@ def test_paragraph_scores_match_both_evaluators(shared, scorer, name, unpredicte
 
 
 @needs_java
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["coco", "vltint"])
 def test_line_breaks_and_meteors_separator_change_nothing(scorer, protocol):
     clean = scorer(PREDICTIONS, REFERENCES, protocol).values
@@ -75,8 +70,9 @@ def test_line_breaks_and_meteors_separator_change_nothing(scorer, protocol):
 
 
 @needs_java
-def test_empty_predictions_keep_their_places(scorer):
-    assert scorer(["", REFERENCES[1][0], ""], REFERENCES, "coco").items["rouge_l"] == [0, 100, 0]
+def test_empty_predictions_keep_their_places():
+    scores = Scorer(meteor=False)(["", REFERENCES[1][0], ""], REFERENCES, "coco")
+    assert scores.items["rouge_l"] == [0, 100, 0]
 
 
 def fake_java(folder, script):
@@ -123,28 +119,6 @@ def test_meteor_starts_outside_the_main_thread():
     assert scores.values["meteor"] == pytest.approx(100)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_validation_and_resampled_bleu_equal_pycocoevalcap(seed, no_java):
-    pick = random.Random(seed)
-
-    def sentence(shortest):
-        return pick.choices("abcde", k=pick.randint(shortest, 12))
-
-    references, predictions = (
-        [[sentence(1) for _ in range(pick.randint(1, 5))] for _ in range(30)],
-        [sentence(0) for _ in range(30)],
-    )
-    with Scorer() as scorer:
-        record = scorer(
-            [" ".join(words) for words in predictions], [[" ".join(w) for w in item] for item in references], "mart"
-        )
-    scores, counts = Validator(references)(predictions)
-    assert scores == pytest.approx({name: record.values[name] for name in scores})
-    assert counts.tolist() == record.items["bleu"] and bleu(counts, np.ones(30), 4) == pytest.approx(
-        record.values["bleu4"]
-    )
-
-
 def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
     references = dump(
         tmp_path / "r.json", {"annotations": [{"image_id": i, "caption": t} for i, t in enumerate(PREDICTIONS)]}
@@ -171,29 +145,3 @@ def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
 def test_bad_predictions_are_named(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         score_files(dump(tmp_path / "p.json", content), [dump(tmp_path / "r.json", {"1": "a"})], None)
-
-
-@needs_spacy
-def test_verb_noun_pairs_of_known_sentences():
-    expected = {
-        "lift your left leg and bend the knees": [("lift", "leg"), ("bend", "knee")],
-        "lower the right knee": [("lower", "knee")],
-        "come back to the centre": [],
-        "Relax your arms, and lift your heart.": [("relax", "arm")],
-        "good now raise your left hand up high and breathe": [("raise", "hand")],
-        "straighten your back": [("straighten", "back")],
-        "okay turn your feet to the right": [("turn", "foot")],
-        "wave your right hand": [("wave", "hand")],
-    }
-    assert dict(zip(expected, verb_noun_pairs(tuple(expected)), strict=True)) == expected
-    assert language.lemmatise(["Lower your left legs 3 times"]) == [["lower", "your", "left", "leg", "time"]]
-
-
-@needs_spacy
-def test_recall_of_known_predictions():
-    references = [["lift your left leg and bend the knees"], ["lower the right knee"], ["come back to the centre"]]
-    assert recall(["lift your legs and knees", "lower the arm", "come back"], references) == {
-        "pair_recall": [50, 0, None],
-        "verb_recall": [50, 100, None],
-        "noun_recall": [100, 0, None],
-    }

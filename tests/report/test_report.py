@@ -10,6 +10,7 @@ import pytest
 from helpers import dump
 
 from easyfirst import report
+from easyfirst.io import digest
 from easyfirst.report.examples import mark_repeats
 from easyfirst.report.formats import summary
 from easyfirst.study.verdicts import load_tables
@@ -54,7 +55,8 @@ def built():
         )
         for seed in range(3):
             dump(FOLDER / f"scores/{n}-{seed}.json", record(10.0 * n + 0.1 * n * seed))
-        dump(FOLDER / f"samples/{n}-0.json", {"low_loss": marked, "weights": marked, "paragraphs": {"v": NASTY[:2]}})
+        captions = {"test": {"v": NASTY[:2]}}
+        dump(FOLDER / f"samples/{n}-0.json", {"low_loss": marked, "weights": marked, "captions": captions})
     claims = [
         {"claim": NASTY[n], "row": NASTY[n], "against": NASTY[0], "metric": "cider", "expect": e}
         for n, e in ((1, "higher"), (2, "lower"))
@@ -71,7 +73,7 @@ def built():
                 "compare_on": "cider",
                 "baseline": NASTY[0],
                 "claims": claims * (kind == "scores"),
-                "figures": ["effects", "curves", "paragraphs"],
+                "figures": ["paragraphs"],
                 "split": "test",
                 "data": "mine",
                 "lines": lines,
@@ -83,6 +85,10 @@ def built():
 
 
 def test_text_stays_text_in_the_page(built):
+    path = FOLDER / "plans/scores.json"
+    dump(path, json.loads(path.read_text()) | {"figures": ["effects", "curves", "paragraphs"]})
+    assert "repeated 4-grams" in report.build(FOLDER).read_text()
+    assert len(list(FOLDER.glob("figures/*"))) == 4
     tags, texts, parser = [], [], HTMLParser()
     parser.handle_starttag, parser.handle_data = (
         lambda tag, attributes: tags.append((tag, dict(attributes))),
@@ -166,9 +172,9 @@ def small_table(rows, **extra):
     for row, seeds in rows.items():
         for seed, items in enumerate(seeds):
             stored = record(sum(items) / len(items)) | {"concreteness": None}
-            stored["splits"]["test"]["items"] = {"cider": items}
-            dump(FOLDER / f"scores/{row}{seed}.json", stored)
             captions = {f"item{n}": [f"<truth {n}>", f"<{row} {seed} says {n}>"] for n in range(len(items))}
+            stored["splits"]["test"] |= {"items": {"cider": items}, "ids": digest(list(captions))}
+            dump(FOLDER / f"scores/{row}{seed}.json", stored)
             dump(FOLDER / f"samples/{row}{seed}.json", {"captions": {"test": captions}})
         runs = [[f"{row}{seed % len(seeds)}"] for seed in range(3)]
         lines.append({"row": row, "size": None, "note": "", "paper": {}, "reason": "", "runs": runs})
@@ -189,8 +195,10 @@ def test_captions_stand_side_by_side_with_the_largest_wins_and_losses():
     assert "better on 5 items, worse on 2 and equal on 1" in " ".join(page.split())
 
 
-def test_a_folder_without_samples_shows_no_captions():
-    small_table({"base": [[1, 2]], "mine": [[3, 5]]})
+def test_no_captions_are_ranked_without_samples_of_just_the_scored_items():
+    assert "side by side" in small_table({"base": [[1, 2]], "mine": [[3, 5]]})
+    dump(FOLDER / "samples/mine0.json", {"captions": {"test": {"item1": ["a", "b"], "item0": ["c", "d"]}}})
+    assert "side by side" not in report.build(FOLDER).read_text()
     shutil.rmtree(FOLDER / "samples")
     assert "side by side" not in report.build(FOLDER).read_text()
 

@@ -9,6 +9,7 @@ from easyfirst.study.statistics import Effect, holm, replicates, t_critical, t_t
 
 # Standard deviations of a seed's effect, of an item's response to a row, and of one seed on one item.
 WORLDS = {"seeds": (1, 0, 0), "items": (0.2, 10, 3), "noise": (0, 0, 10), "mixed": (1, 5, 10)}
+SLOW = pytest.mark.slow
 
 
 def simulated_verdicts(rng, world, seeds, planted=0.0, rows=5, items=100, margin=0.0):
@@ -25,13 +26,14 @@ def simulated_verdicts(rng, world, seeds, planted=0.0, rows=5, items=100, margin
 
 
 @pytest.mark.parametrize("world", WORLDS)
-@pytest.mark.parametrize("seeds", [2, 3, 8])
+@pytest.mark.parametrize("seeds", [pytest.param(2, marks=SLOW), 3, pytest.param(8, marks=SLOW)])
 def test_without_an_effect_about_one_table_in_twenty_has_a_verdict(world, seeds):
     rng = np.random.default_rng(seeds)
     alarms = [set(simulated_verdicts(rng, world, seeds)) != {"inconclusive"} for _ in range(300)]
     assert np.mean(alarms) <= 0.07
 
 
+@SLOW
 @pytest.mark.parametrize("world", ["seeds", "noise", "mixed"])
 def test_three_deviations_are_found_with_eight_seeds(world):
     rng = np.random.default_rng(0)

@@ -149,7 +149,6 @@ def simulated(rng, ours, theirs, items=100):
     return compare(cells[:1], cells[1:], ("ours", "theirs"), files=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("ours", "theirs"), [(1, 3), (1, 8), (8, 1), (2, 2), (3, 3), (8, 8)])
 def test_with_no_true_effect_at_most_one_comparison_in_twenty_gets_a_verdict(ours, theirs):
     rng = np.random.default_rng([ours, theirs])
