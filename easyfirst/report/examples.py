@@ -109,6 +109,12 @@ def paragraphs(table: Table) -> Grid:
     return found
 
 
+def _informative(concreteness: dict[str, Marked]) -> dict[str, Marked]:
+    """Leave out the words that tie at zero: none of their scenes has another as a neighbour, as with any rare word."""
+    kept = {end: [(word, score) for word, score in ranked if score > 0] for end, ranked in concreteness.items()}
+    return {end: ranked for end, ranked in kept.items() if ranked}
+
+
 def easy_words(tables: Sequence[Table]) -> list[EasyWords]:
     """Take each curriculum on each dataset from the first run that stored something of it."""
     found: dict[tuple[object, ...], EasyWords] = {}
@@ -119,7 +125,7 @@ def easy_words(tables: Sequence[Table]) -> list[EasyWords]:
                 continue
             settings = record["settings"]
             kind = tuple(settings.get(key) for key in ("data", "difficulty", "selection", "reverse"))
-            concreteness = record.get("concreteness") or {}
+            concreteness = _informative(record.get("concreteness") or {})
             if any(concreteness == shown.concreteness for shown in found.values()):
                 concreteness = {}
             captions = table.samples(line).get("weights", [])[:5]

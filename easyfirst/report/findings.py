@@ -57,6 +57,8 @@ def _differences(table: Table) -> str:
             f"{which} differs from {baseline} by {effect_text(best.effect, metric)} {label(metric)}, "
             f"but a verdict needs two or more {runs} on both sides."
         )
+    if len(rows) > 1 and all(row.outcome == "inconclusive" for row in rows):
+        return f"None of {len(rows)} rows is shown to differ from {baseline} in {label(metric)}."
     clauses: list[str] = []
     for outcome, meaning, named in (
         ("better", "better than", 4),

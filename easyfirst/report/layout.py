@@ -136,7 +136,10 @@ def grid(table: Table) -> Grid:
         return Grid(["No", "Sentence"], [[str(n), words] for n, words in enumerate(sentences, 1)], notes)
     on = table.plan["compare_on"]
     header = ["", "Items"] if any(line.size for line in table.lines) else [""]
-    header += [*map(label, table.metrics), "n", f"{label(on)} vs {baseline_name(table)} [95%]", "p (Holm)"]
+    header += [*map(label, table.metrics), "n", f"{label(on)} vs {baseline_name(table)} [95%]"]
+    tested = any(p_text(table.difference(line).p_holm) for line in table.lines)
+    if tested:
+        header.append("p (Holm)")
     footnotes: list[str] = []
     rows = []
     for line in table.lines:
@@ -148,7 +151,9 @@ def grid(table: Table) -> Grid:
         row += [_score_text(line, metric) for metric in table.metrics]
         seeds = sorted({line.cells[metric].n for metric in table.metrics} - {0})
         comparison = table.difference(line)
-        row += ["/".join(map(str, seeds)), effect_text(comparison.effect, on), p_text(comparison.p_holm)]
+        row += ["/".join(map(str, seeds)), effect_text(comparison.effect, on)]
+        if tested:
+            row.append(p_text(comparison.p_holm))
         rows.append(row)
     notes = [" ".join([*table.notes, *_method(table)])]
     notes += [f"[{n}] {note}" for n, note in enumerate(footnotes, 1)]

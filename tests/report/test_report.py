@@ -148,7 +148,7 @@ def test_one_seed_gives_no_list_of_verdicts(built):
     page = report.build(FOLDER).read_text().partition("</style>")[2]
     for text in (page, summary(load_tables(FOLDER)), summary(load_tables(FOLDER) * 2)):
         assert "inconclusive" not in text and "two or more seeds" in text
-    assert 'class="claims"' not in page
+    assert 'class="claims"' not in page and "p (Holm)" not in page
 
 
 def test_each_claim_names_its_own_tables_data(built):
@@ -159,8 +159,8 @@ def test_each_claim_names_its_own_tables_data(built):
     assert {(claim["table"], claim["data"]) for claim in claims} == {("another", "theirs"), ("scores", "mine")}
 
 
-def test_both_lists_of_concrete_words_are_shown_as_stored(built):
-    stored = {"most": [["surfer", 16.67]], "least": [["the", 0.98]]}
+def test_both_lists_of_concrete_words_are_shown_without_those_that_tie_at_zero(built):
+    stored = {"most": [["surfer", 16.67]], "least": [["pizza", 0.0], ["the", 0.98]]}
     dump(FOLDER / "scores/0-0.json", record(0.0) | {"settings": {"reverse": True}, "concreteness": stored})
     text = " ".join(re.sub("<[^>]*>", "", report.build(FOLDER).read_text()).split())
     assert "Most concrete (chance is 1): surfer 16.67 Least concrete (chance is 1): the 0.98" in text
