@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from easyfirst.runs.catalogue import entry
 
 from easyfirst.data.media import pose_windows, yoga_videos
 from easyfirst.data.media.decoding import video_seconds
@@ -37,7 +38,6 @@ from easyfirst.devices import cores, cuda_precision
 from easyfirst.errors import UserError, log, run_command
 from easyfirst.flat.models import ResNet
 from easyfirst.io import write_text
-from easyfirst.runs.catalogue import entry
 from easyfirst.runs.folder import Run
 from easyfirst.runs.trained_model import TrainedModel
 
@@ -202,7 +202,7 @@ def _pose_windows(
 def describe(learner: TrainedModel, files: list[Path], args: argparse.Namespace) -> list[dict[str, Any]]:
     """The files go through a temporary prepared dataset, and so through exactly the code that training used."""
     read = loader(learner, files, args)
-    width = 0 if learner.config.speech_bag else learner.arguments.get("feature_width")
+    width = learner.feature_width
     tally = Tally()
     videos = [file for file in files if learner.data["kind"] == "pose" and not _is_array(file)]
     windows = _pose_windows(learner, videos, args, tally) if videos else {}
@@ -228,9 +228,8 @@ def describe(learner: TrainedModel, files: list[Path], args: argparse.Namespace)
         dataset = write_dataset(source, Path(folder) / "data", skip_bad=args.skip_bad)
         for what, counted in dataset.description["report"].items():
             log(f"{counted['count']} {what} (first: {counted['first']})")
-        examples = learner.examples(learner.features(dataset), dataset.split("train"), every_event=True)
-        records = [dataset.record(item) for item in examples.items]
-        described = learner.describe(examples, learner.config.beam)
+        records = [dataset.record(item) for item in dataset.split("train")]
+        described = learner.describe_dataset(dataset)
         if learner.writes_paragraphs:  # whose sentences have no times, so the paragraph spans all the segments
             described = [[" ".join(sentences)] for sentences in described]
             for record in records:

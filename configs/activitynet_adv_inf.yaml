@@ -4,9 +4,6 @@ base: activitynet_vltint
 model: adv_inf
 width: 512
 dropout: 0.5
-max_events: 10
-max_words: 30
-max_length: 30
 video_slots: 1002  # it pools an event's rows itself
 
 batch_size: 16
@@ -25,6 +22,11 @@ second_stage: discriminators
 second_epochs: 10
 second_lr: 0.0005
 beam: 100
+
+benchmark:
+  max_events: 10
+  max_words: 30
+  max_length: 30
 
 demo:
   lr_schedule: linear

@@ -5,9 +5,6 @@ width: 1024
 dropout: 0.5
 min_count: 4
 video_slots: 480
-max_events: 30
-max_events_decoded: 30
-max_length: 20
 
 epochs: 40
 batch_size: 64  # videos: about the release's 240 events
@@ -21,6 +18,12 @@ weight_decay: 0
 clip_norm: 0.1
 ema: 0
 patience: 0
+
+benchmark:
+  max_events: 30
+  max_events_decoded: 30
+  max_length: 20
+  cut_videos: true  # to their first 480 frames
 
 demo:
   video_slots: 12

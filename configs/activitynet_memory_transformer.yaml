@@ -6,9 +6,6 @@ heads: 8
 dropout: 0.2
 unlikelihood: 1
 video_slots: 150
-max_events: 30
-max_words: 150
-max_length: 59  # for the whole paragraph
 
 batch_size: 10
 lr: 0.000494  # the peak of 512^-0.5 min(step^-0.5, step 8000^-1.5)
@@ -25,6 +22,12 @@ patience: 0
 second_epochs: 50
 second_batch_size: 9
 rarity_weight: 0.3
+
+benchmark:
+  max_events: 30
+  max_words: 150
+  most_words: 150
+  max_length: 59  # for the whole paragraph
 
 demo:
   lr_schedule: linear

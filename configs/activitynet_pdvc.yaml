@@ -5,10 +5,6 @@ width: 512
 layers: 2
 heads: 8
 min_count: 4
-max_events: 30
-max_events_decoded: 30
-max_words: 28
-max_length: 30
 
 epochs: 30
 batch_size: 1
@@ -24,6 +20,12 @@ clip_norm: 100
 ema: 0
 patience: 0
 second_batch_size: 9  # for second_stage=self_critical, which needs several
+
+benchmark:
+  max_events: 30
+  max_events_decoded: 30
+  max_words: 28
+  max_length: 30
 
 demo:
   video_slots: 12

@@ -4,10 +4,11 @@ model: vltint
 seed: 2019
 width: 768
 layers: 3
+heads: 12
+word_width: 512
 dropout: 0.1
+unlikelihood: 0.1
 min_count: 2
-max_words: 20
-max_length: 21
 
 epochs: 50
 batch_size: 4
@@ -23,6 +24,13 @@ ema: 0.9999
 patience: 11
 patience_from_peak: true
 noise_units: absolute
+
+benchmark:  # the release's limits apply to this dataset, and to no other
+  source: activitynet
+  max_words: 20
+  max_length: 21
+  max_events: 6
+  max_events_decoded: 16
 
 demo:
   data: data/demo/activitynet

@@ -1,6 +1,13 @@
-# The concreteness paper's COCO captioner without a curriculum. The config defaults are this recipe.
+# The concreteness paper's COCO captioner without a curriculum. The optimiser's defaults are this recipe.
 data: data/coco
 held_out_after: 32000  # the largest subset; the other 81,287 images are the held-out set
+width: 512
+dropout: 0.5
+
+benchmark:  # these limits apply to these datasets, and to no other
+  source: [coco, flickr8k]
+  max_words: 16
+  max_length: 20
 
 demo:
   data: data/demo/images

@@ -2,6 +2,4 @@
 base: charades_vltint
 data: data/manifest
 min_count: 1
-max_events: 12
-max_events_decoded: 32
 epochs: 30

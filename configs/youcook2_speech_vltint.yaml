@@ -11,8 +11,6 @@ scene_words: false  # the model reads the same words one by one
 memory_events: 1
 dropout: 0.25  # chosen in tables/youcook2_speech_tuning.yaml, as is CLearViD's peak
 standardise: true
-max_events: 16
-max_events_decoded: 22
 
 epochs: 8
 batch_size: 8
@@ -23,12 +21,16 @@ noise_units: deviation
 validate_steps: 300
 select_on: bleu4  # CIDEr is too noisy on the 133 development videos
 
-# Plain greedy sentences repeat their words, and their lengths vary more than the speech explains.
-repeat_penalty: 2
-length_pull: 0.5
-usual_words: 7
+repeat_penalty: 2  # plain greedy sentences repeat their words
+
+benchmark:
+  source: youcook2-speech
+  max_events: 16
+  max_events_decoded: 22
+  speech_words: 100
+  length_pull: 0.5  # plain greedy sentences vary in length more than the speech explains
+  usual_words: 7
 
 demo:
   data: data/demo/youcook2_speech
-  length_pull: 0
   repeat_penalty: 0

@@ -1,8 +1,11 @@
-# YouCook2 has no test split: as in the paper, validation both picks the checkpoint and is reported.
+# YouCook2 has no test split. A tenth of its training videos picks the checkpoint, and its val split is scored as test.
 base: activitynet_vltint
 data: data/youcook2
-max_events: 12
-max_events_decoded: 22
+
+benchmark:
+  source: youcook2
+  max_events: 12
+  max_events_decoded: 22
 
 demo:
   data: data/demo/youcook2

@@ -6,8 +6,8 @@ import os
 import sys
 
 from easyfirst import __version__
-from easyfirst.config import SCRIPTS
 from easyfirst.errors import unknown
+from easyfirst.paths import SCRIPTS
 
 COMMANDS = {
     "run-all": "sweep.py",

@@ -1,4 +1,4 @@
-"""Getting a CPU's full speed: which library multiplies matrices, where bf16 pays, and reusing freed memory.
+"""Getting a CPU's full speed: which library multiplies matrices, and reusing freed memory.
 
 The choices follow from the processor's description and never from a timing, so a run repeats and
 resumes with the same rounding however busy the machine is. docs/performance.md has the rates.
@@ -10,13 +10,14 @@ import ctypes
 import functools
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from easyfirst.config import Config
+from easyfirst.errors import UserError, log
 
 WIDE = 192  # below this width, oneDNN's set-up for each product costs more than its kernels save
 
@@ -57,7 +58,7 @@ def onednn_products() -> Iterator[None]:
 
 @functools.cache
 def onednn_keeps_float32() -> bool:
-    """Whether that switch leaves a product as accurate as float32. Rounding to bf16 would be off by about 0.002."""
+    """Tell whether that switch leaves a product as accurate as float32. Rounding to bf16 is off by about 0.002."""
     a, b = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
     exact = a.double() @ b.double()
     with onednn_products(), torch.autocast("cpu", enabled=False):
@@ -65,15 +66,15 @@ def onednn_keeps_float32() -> bool:
 
 
 def uses_onednn(config: Config, device: torch.device) -> bool:
-    if device.type != "cpu" or config.cpu_products == "default":
+    if device.type != "cpu" or config.runtime.cpu_products == "default":
         return False
-    pays = processor().slowed_by_mkl and torch.backends.mkl.is_available() and config.width >= WIDE
-    return (pays or config.cpu_products == "onednn") and onednn_keeps_float32()
+    pays = processor().slowed_by_mkl and torch.backends.mkl.is_available() and config.options.get("width", 0) >= WIDE
+    return (pays or config.runtime.cpu_products == "onednn") and onednn_keeps_float32()
 
 
 @contextmanager
 def pretrained_inference(device: torch.device) -> Iterator[None]:
-    """No gradients, and the faster library, as pretrained models are all wide enough for it.
+    """Turn gradients off and use the faster library, as pretrained models are all wide enough for it.
 
     Freed memory is not kept as in training: with batches of many sizes the heap fragments, and grows to many GB.
     """
@@ -82,42 +83,17 @@ def pretrained_inference(device: torch.device) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def fast_products(config: Config, device: torch.device) -> Iterator[None]:
-    """Within the block, float32 products go to the fastest library that keeps their accuracy."""
-    if uses_onednn(config, device):
-        with onednn_products():
-            yield
-    else:
-        yield
+def fast_products(config: Config, device: torch.device) -> AbstractContextManager[None]:
+    """Send a block's float32 products to the fastest library that keeps their accuracy."""
+    return onednn_products() if uses_onednn(config, device) else nullcontext()
 
 
-def uses_bf16(config: Config, device: torch.device) -> bool:
-    """A CPU without bf16 instructions would imitate them slowly, so it stays in float32."""
-    return config.precision == "bf16" and (device.type != "cpu" or processor().has_bf16)
-
-
-def describe(config: Config, device: torch.device) -> str:
-    """What a run's record adds to the name of its hardware."""
-    facts = [", products: oneDNN"] if uses_onednn(config, device) else []
-    if device.type != "cpu":
-        facts.append(f", {'tf32' if config.precision == 'auto' else config.precision}")
-    if config.precision == "bf16" and not uses_bf16(config, device):
-        facts.append(", float32 in place of bf16")
-    return "".join(facts)
-
-
-def notice(config: Config, device: torch.device) -> str:
-    """What to tell a user whose setting cannot help here, or nothing."""
-    if device.type != "cpu":
-        return ""
-    if config.precision == "bf16" and not processor().has_bf16:
-        return "precision=bf16 cannot help on this processor, which has no bf16 instructions. Training in float32."
-    if config.precision == "bf16" and config.width < WIDE:
-        return f"precision=bf16 is unlikely to help on a CPU at a width under {WIDE}."
-    if config.cpu_products == "onednn" and not onednn_keeps_float32():
-        return "cpu_products=onednn would round to bf16 on this processor. Using torch's default library."
-    return ""
+def check(config: Config) -> None:
+    """Refuse a library that would round, and say when bf16 will be slow."""
+    if config.runtime.cpu_products == "onednn" and not onednn_keeps_float32():
+        raise UserError("cpu_products=onednn would round to bf16 on this processor. Use cpu_products=auto.")
+    if config.optimiser.precision == "bf16" and not processor().has_bf16:
+        log("This processor has no bf16 instructions, and imitates them slowly. precision=float32 is faster here.")
 
 
 @functools.cache

@@ -27,7 +27,7 @@ class Stopped(KeyboardInterrupt):
 
 
 def unknown(what: str, given: object, choices: Iterable[object]) -> UserError:
-    """The error for a misspelt name, with the nearest valid one."""
+    """Make the error for a misspelt name, with the nearest valid one."""
     names = [str(choice) for choice in choices]
     nearest = difflib.get_close_matches(str(given), names, n=1, cutoff=0)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -47,8 +47,15 @@ def how_many(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def duration(seconds: float) -> str:
+    for unit, length, below in (("seconds", 1, 100), ("minutes", 60, 100), ("hours", 3600, 72)):
+        if seconds < below * length:
+            return f"{seconds / length:.{int(length > 1 and seconds < 10 * length)}f} {unit}"
+    return f"{seconds / 86400:.0f} days"
+
+
 def log(message: str) -> None:
-    """Progress and notices go to standard error, which leaves standard output for results."""
+    """Write progress and notices to standard error, which leaves standard output for results."""
     from tqdm import tqdm
 
     tqdm.write(message, file=sys.stderr)
@@ -77,6 +84,10 @@ def held_signals() -> Iterator[list[int]]:
         raise Stopped(received[0])
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(re.search("allocate memory|out of memory", str(error)))
+
+
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):  # captions and WebVTT are UTF-8, whatever the locale
@@ -86,7 +97,7 @@ def run_command(main: Callable[[], int | None]) -> NoReturn:
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not re.search("allocate memory|out of memory", str(error)):
+        if not is_out_of_memory(error):
             raise
         sys.exit("error: there is not enough memory. Lower width, batch_size, beam or --jobs.")
     except Stopped as stop:

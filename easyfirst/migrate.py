@@ -1,19 +1,145 @@
-"""Turning what earlier releases stored into today's forms. No other file knows of them."""
+"""Turning files of format 1 into today's forms. No other file knows how they differ."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from easyfirst import registry
+from easyfirst.keys import KEYS, defaults
 
-def model_arguments(model: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Translate a format 1 checkpoint's constructor arguments."""
-    if ":" in model:
+# Format 1 had one default for all models and datasets. These are the ones that are not today's.
+_LIMITS = {"max_words": 16, "max_length": 20, "max_events": 6, "max_events_decoded": 16, "speech_words": 100}
+_DEFAULTS = {
+    "easy_share": 0.5,
+    "width": 512,
+    "layers": 2,
+    "heads": 12,
+    "word_width": 512,
+    "dropout": 0.5,
+    "unlikelihood": 0.1,
+    "most_words": 150,
+    "cut_videos": True,
+}
+_FIRST_FORM_DIFFERS = ("vanilla", "xl", "xlrg")  # a run of theirs without the key `corrected` has the first form
+
+
+def is_format1_config(values: Mapping[str, Any]) -> bool:
+    """Recognise a run's config.yaml of format 1, which held the options of all models."""
+    return {"scheduled_sampling", "heads", "mixture_components", "checkpoint_seconds"} <= values.keys()
+
+
+def _config(stored: Mapping[str, Any]) -> dict[str, Any]:
+    model = stored.get("model", "lstm")
+    old = _LIMITS | _DEFAULTS | {"corrected": model not in _FIRST_FORM_DIFFERS} | dict(stored)
+    values = defaults(*KEYS) | {name: old[name] for name in KEYS if name in old}
+    values["extends"] = [int(epochs) for epochs in values["extends"]]
+    if registry.is_own(model):
+        return values | {"model_args": old.get("model_args", {})}
+    if model == "nearest":
+        values |= defaults(*(name for name in _LIMITS if name != "max_events_decoded")) | {"precision": "float32"}
+    return values | {name: old.get(name, default) for name, default in registry.options(model).items()}
+
+
+def config_file(content: dict[str, Any]) -> dict[str, Any]:
+    return _config(content) if is_format1_config(content) else content
+
+
+def _on_dataset(values: dict[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
+    """Lift the limits that had nothing to cut in this dataset. Format 1 never set training items aside."""
+    if data["kind"] != "video" or data.get("clips"):
+        values = values | defaults("max_events", "max_events_decoded")
+    if "speech" not in data["arrays"]:
+        values = values | defaults("speech_words")
+    return values if all(data["items"].values()) else values | {"val_share": 0.0}
+
+
+def source_of(description: Mapping[str, Any]) -> str:
+    """Return a dataset's `source`. The first releases also gave a benchmark's name to splits of their own making."""
+    is_own_split = description["source"] == "yoga" or any("seeded split" in entry for entry in description["report"])
+    return f"{description['kind']}s" if is_own_split and description["source"] != "demo" else description["source"]
+
+
+def _arguments(model: str, stored: dict[str, Any]) -> dict[str, Any]:
+    if registry.is_own(model):
         return stored
     arguments = {name: value for name, value in stored.items() if name != "plain"}
     if "max_length" in arguments:
         arguments["max_words"] = max(arguments["max_words"], arguments.pop("max_length") - (model != "adv_inf"))
-    if model in ("vanilla", "xl", "xlrg"):
+    if model in _FIRST_FORM_DIFFERS:
         arguments.setdefault("corrected", False)
-    if model == "mart":
-        arguments.pop("corrected", None)
+    if model == "memory_transformer":
+        arguments["most_words"] = _DEFAULTS["most_words"]
+    if model == "gvd":
+        arguments["cut_videos"] = _DEFAULTS["cut_videos"]
     return arguments
+
+
+def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
+    """Translate a checkpoint's config and constructor arguments. Its weights and `progress` kept their names."""
+    if saved["format"] != 1:
+        return saved
+    old = saved["config"]
+    config = _on_dataset(_config(old), saved["data"])
+    arguments = _arguments(old["model"], saved["arguments"])
+    if registry.is_own(old["model"]):
+        config["model_args"] = {name: value for name, value in arguments.items() if name not in registry.FROM_DATA}
+    limits = {"max_words": old["max_words"], "max_length": old["max_length"]}
+    return saved | limits | {"config": config, "arguments": arguments, "seen": {}}  # which items it saw is not recorded
+
+
+def _unrecorded(values: Mapping[str, Any]) -> list[str]:
+    """List the keys that format 1 left out of a run's settings, because they belong to a part that was off."""
+    difficulty = values["difficulty"]
+    in_use = {
+        "level easy_share pacing plateau double_batch": difficulty != "none",
+        "norms": difficulty == "norms",
+        "neighbours neighbour_search neighbour_vectors concreteness_min_count": difficulty == "concreteness",
+        "noise_max noise_units": values["noise"] != "none",
+        "dropout_max": values["dropout_ramp"],
+        "second_epochs second_lr second_batch_size": values["second_stage"] != "none",
+        "likelihood_weight rarity_weight": values["second_stage"] == "self_critical",
+    }
+    return [name for names, used in in_use.items() if not used for name in names.split()]
+
+
+def has_settings(stored: Mapping[str, Any], hardware: str, wanted: Mapping[str, Any], data: Mapping[str, Any]) -> bool:
+    """Tell whether a run or its stored scores have the wanted settings.
+
+    Format 1 named both by a hash of the settings that differed from its defaults, so they are found by content.
+    """
+    if "format" in stored:
+        return all(stored.get(name) == value for name, value in wanted.items())
+    if stored.get("data") != wanted["data"] or registry.is_own(stored.get("model", "")):
+        return False  # a user's model was given arguments that these settings do not show
+    values = _on_dataset(_config(stored), data)
+    in_bf16 = values["precision"] == "bf16" and "in place of bf16" not in hardware
+    values["precision"] = "bf16" if in_bf16 else "tf32" if hardware.endswith(", tf32") else "float32"
+    compared = (wanted.keys() & values.keys()) - set(_unrecorded(values))
+    return all(wanted[name] == (list(values[name]) if name == "opposites" else values[name]) for name in compared)
+
+
+def run_folder(folder: Path) -> None:
+    """Move the predictions and scores that format 1 kept at the top of a run's folder, before others replace them."""
+    if not any(folder.glob("measures_*.json")):
+        return
+    place = folder / "decoded" / "format1"
+    place.mkdir(parents=True, exist_ok=True)
+    (place / "config.yaml").write_bytes((folder / "config.yaml").read_bytes())
+    for pattern in ("predictions.json", "predictions_val.json", "metrics.json", "statistics.json", "measures_*.json"):
+        for file in folder.glob(pattern):
+            file.rename(place / file.name)
+
+
+def result(content: dict[str, Any]) -> dict[str, Any]:
+    """Translate a stored plan or score record. A plan of format 1 knew only the dataset that named its folder."""
+    if "fingerprint" in content:
+        fingerprint = content.pop("fingerprint")
+        content["datasets"] = {} if content["data"] == "demo" else {content["data"]: fingerprint}  # the demo has five
+    return content
+
+
+def latest_datasets(content: dict[str, str], folder: Path) -> dict[str, str]:
+    """Translate a results folder's data.json."""
+    return {folder.resolve().name: content["fingerprint"]} if list(content) == ["fingerprint"] else content

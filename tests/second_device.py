@@ -21,11 +21,12 @@ import torch
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
+from easyfirst.runs.catalogue import entry
+
 import train
 from easyfirst.config import load_config
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import Stopped
-from easyfirst.runs.catalogue import entry
 from easyfirst.runs.checkpoints import load_checkpoint
 
 aten = torch.ops.aten

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import pickle
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from easyfirst import migrate
 from easyfirst.errors import UserError
 from easyfirst.io import replacing
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save_checkpoint(path: Path, content: dict[str, Any]) -> None:
     buffer = io.BytesIO()  # torch would report a full disk as an obscure error of its own
-    torch.save({"format": FORMAT, **content}, buffer)
+    torch.save(content | {"format": FORMAT}, buffer)
     with replacing(path) as file:
         file.write(buffer.getbuffer())
 
@@ -44,14 +47,25 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     ):
         raise UserError(f"{path} is damaged, or holds more than tensors and plain data. {remedy}") from None
     version = content.get("format") if isinstance(content, dict) else None
-    if version != FORMAT:
-        raise UserError(f"{path} has format {version}, and this easyfirst reads format {FORMAT}.")
-    return content
+    if version not in (1, FORMAT):
+        raise UserError(f"{path} has format {version}, and this easyfirst reads up to format {FORMAT}. Update it.")
+    return migrate.checkpoint(content)
 
 
 def find_checkpoint(given: str) -> Path:
-    """A checkpoint, or a run's best one."""
+    """Find a checkpoint, or a run's best one."""
     path = Path(given) / "best.pt" if Path(given).is_dir() else Path(given)
     if not path.is_file():
         raise UserError(f"start_from: {path} does not exist. Give the folder of a run that has trained, or its .pt.")
     return path
+
+
+def weights_digest(weights: Mapping[str, Any]) -> str:
+    """Hash a state dict's values. Rows whose runs share this digest were trained alike."""
+    total = hashlib.sha256()
+    for value in weights.values():
+        if isinstance(value, torch.Tensor):
+            total.update(value.flatten().view(torch.uint8).numpy().data)
+        else:  # a module's extra state
+            total.update((weights_digest(value) if isinstance(value, Mapping) else repr(value)).encode())
+    return total.hexdigest()[:16]

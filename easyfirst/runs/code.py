@@ -1,55 +1,141 @@
-"""Which code made a run. A run's identity leaves the code out, so a difference is reported instead."""
+"""Digests of the code behind each stage of a result. Comments, docstrings and layout are not code."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import ast
+import functools
+import importlib.metadata
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.machinery import PathFinder
 from pathlib import Path
 
-from easyfirst.config import SCRIPTS
-from easyfirst.data import batches
-from easyfirst.io import digest, file_digest
+from easyfirst import registry
+from easyfirst.config import Config
+from easyfirst.io import digest
+from easyfirst.paths import PACKAGE, SCRIPTS
+from easyfirst.runs.own_scores import is_file
 
-_PATTERNS = (
-    "models.py",
-    "curricula.py",
-    "concreteness.py",
-    "train.py",
-    "evaluate.py",
-    "baselines/*.py",
-    "easyfirst/runs/*.py",
+Code = dict[str, str]  # a digest for each file, by its name
+SCORING = "the scoring code"
+
+# A model's own files, and whatever they import, are added to the first two.
+_RUNNING_A_MODEL = ("runs/trained_model.py", "runs/splits.py", "data/batches.py", "data/text.py", "data/dataset.py")
+_TRAINING = (
+    *_RUNNING_A_MODEL,
+    *("flat/train.py", "flat/curricula.py", "flat/concreteness.py", "config.py"),
+    *("runs/building.py", "runs/fine_tuning.py", "runs/curriculum.py", "runs/difficulties.py", "runs/monitor.py"),
+    *("runs/own_scores.py", "runs/wrong_captions.py", "data/readers/words.py"),
+    *("runs/self_critical.py", "runs/discriminators.py", "metrics/validation.py", "metrics/bleu.py"),
 )
+_DECODING = (*_RUNNING_A_MODEL, "runs/decoding.py", "runs/measures.py", "metrics/retrieval.py")
+_SCORING = ("metrics/*.py", "runs/scores.py", "data/text.py", "data/language.py")
+_LIBRARIES = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
 
 
-def _digests() -> dict[str, str]:
-    files = {str(file.relative_to(SCRIPTS)): file for pattern in _PATTERNS for file in sorted(SCRIPTS.glob(pattern))}
-    files["easyfirst/data/batches.py"] = Path(batches.__file__)
-    return {name: file_digest(file)[:8] for name, file in files.items()}
+@functools.cache
+def _source(file: Path) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
+    """Return a file's digest and its imports. A process reads it once, so a later edit cannot pass for what ran."""
+    text = file.read_bytes()
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:  # a file of the user's package that nothing runs
+        return digest(text)[:8], []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return digest(ast.unparse(tree))[:8], [n for n in ast.walk(tree) if isinstance(n, ast.Import | ast.ImportFrom)]
 
 
-# A digest of each file that decides what a run learns and writes. It is taken on import, so that it
-# describes the code that this process runs, even if a file is edited meanwhile.
-CODE = _digests()
-_OWN: dict[str, str] = {}  # the same for each model of the user's that this process has imported
+def _files_of(name: str) -> Iterator[tuple[str, Path]]:
+    """Find a module and the packages above it, without running any."""
+    parts = name.split(".")
+    path: list[str] | None = [str(Path.cwd()), *sys.path]
+    for end, part in enumerate(parts, 1):
+        module = ".".join(parts[:end])
+        spec = getattr(sys.modules.get(module), "__spec__", None) or (path and PathFinder.find_spec(part, path))
+        if not spec:
+            return
+        if (spec.origin or "").endswith(".py"):
+            yield module, Path(spec.origin or "").resolve()
+        path = list(spec.submodule_search_locations or ())
 
 
-def record_own(model: str, files: Iterable[Path]) -> None:
-    _OWN[model] = digest([file_digest(file) for file in sorted(files)])[:8]
+def _imported_by(module: str, file: Path) -> Iterator[str]:
+    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    for node in _source(file)[1]:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif package or not node.level:
+            parent = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{parent}.{alias.name}" for alias in node.names)
 
 
-def code_of(model: str) -> dict[str, str]:
-    return CODE | ({model: _OWN[model]} if model in _OWN else {})
+def _with_imports(names: Iterable[str], own_package: str) -> dict[str, Path]:
+    """Follow imports through the user's files and our models, but not into installed libraries."""
+    found: dict[str, Path] = {}
+    waiting = list(names)
+    for name in waiting:
+        for module, file in _files_of(name):
+            top = module.partition(".")[0]
+            installed = any(file.is_relative_to(folder) for folder in _LIBRARIES)
+            followed = (
+                module.startswith("easyfirst.flat.") if top == "easyfirst" else top == own_package or not installed
+            )
+            if followed and module not in found:
+                found[module] = file
+                waiting += _imported_by(module, file)
+    return found
 
 
-def changed_files(recorded: Mapping[str, str]) -> list[str]:
-    """Those of a run's files that are now different. A file that is new cannot have shaped the run."""
-    now = CODE | {name: _OWN.get(name, then) for name, then in recorded.items() if ":" in name}
+def _name(module: str, file: Path) -> str:
+    is_package = file.name == "__init__.py"
+    return module.removeprefix("easyfirst.flat.").replace(".", "/") + ("/__init__.py" if is_package else ".py")
+
+
+@functools.cache
+def _of_object(name: str) -> Code:
+    """Digest the files behind a model or a function. All loaded modules of a user's package count."""
+    found = registry.import_own(name) if registry.is_own(name) else registry.model_class(name)
+    classes = getattr(found, "__mro__", [found])
+    package = name.partition(":")[0].partition(".")[0] if registry.is_own(name) else ""
+    loaded = [module for module in sys.modules if package and module.partition(".")[0] == package]
+    files = _with_imports([*(each.__module__ for each in classes), *loaded], package)
+    return {_name(module, file): _source(file)[0] for module, file in sorted(files.items())}
+
+
+def _of_ours(patterns: Iterable[str]) -> Code:
+    files = [file.resolve() for pattern in patterns for file in sorted(PACKAGE.glob(pattern))]
+    return {
+        str(file.relative_to(SCRIPTS if file.parent == SCRIPTS else PACKAGE.parent)): _source(file)[0] for file in files
+    }
+
+
+def training(config: Config) -> Code:
+    difficulty = config.curriculum.difficulty
+    is_function = registry.is_own(difficulty) and not is_file(difficulty)
+    return _of_ours(_TRAINING) | _of_object(config.model.name) | (_of_object(difficulty) if is_function else {})
+
+
+def decoding(config: Config) -> str:
+    return digest(_of_ours(_DECODING) | _of_object(config.model.name))[:8]
+
+
+@functools.cache
+def scoring() -> str:
+    installed = importlib.util.find_spec("pycocoevalcap") and importlib.metadata.version("pycocoevalcap")
+    return digest(_of_ours(_SCORING), installed)[:8]
+
+
+def after_training(config: Config) -> Code:
+    return {"the decoding code": decoding(config), SCORING: scoring()}
+
+
+def changed(recorded: Mapping[str, str] | None, config: Config) -> list[str]:
+    """List the parts of a recorded code that differ now. A file that is new cannot have shaped the result."""
+    if not recorded:
+        return ["code that was not recorded"]
+    now = training(config) | after_training(config)
     return [name for name, then in recorded.items() if now.get(name) != then]
-
-
-def staleness(records: Mapping[str, Mapping[str, str] | None]) -> str:
-    """What to say of some runs, given each one's recorded code by name. Empty if none differs."""
-    changed = {name: changed_files(recorded or {}) for name, recorded in records.items()}
-    files = sorted({file for files in changed.values() for file in files})
-    count = sum(map(bool, changed.values()))
-    runs = "1 run was" if count == 1 else f"{count} runs were"
-    return f"{runs} made by other code: {', '.join(files)} changed since." if files else ""

@@ -4,50 +4,57 @@ from __future__ import annotations
 
 from functools import partial
 
-from easyfirst.config import Config, offer
+from easyfirst.config import Config
 from easyfirst.data.batches import Examples
+from easyfirst.errors import UserError
 from easyfirst.flat import curricula
-from easyfirst.runs.difficulties import DIFFICULTIES, difficulty
-from easyfirst.runs.trained_model import TrainedModel
+from easyfirst.runs.difficulties import Ease, difficulty
 
 SELECTIONS: dict[str, type[curricula.ByDifficulty]] = {
     "hard": curricula.EasyShare,
     "soft": curricula.Soft,
     "stress": curricula.Stress,
+    "rank": curricula.ByRank,
 }
-
-offer("difficulty", DIFFICULTIES)
-offer("selection", SELECTIONS)
-offer("pacing", curricula.PACINGS)
 
 
 def noise_unit(config: Config, examples: Examples) -> float:
-    """What a `noise_max` of 1 comes to on the features that the model reads."""
-    if config.noise == "none" or config.noise_units == "absolute" or config.standardise or config.speech_bag:
+    """Return what a `noise_max` of 1 comes to on the features that the model reads."""
+    keys = config.curriculum
+    if keys.noise == "none" or keys.noise_units == "absolute" or config.data.standardise or config.data.speech_bag:
         return 1.0
-    return examples.dataset.moments(examples.items).overall_deviation
+    _, _, overall_std = examples.dataset.moments(examples.items)
+    return overall_std
 
 
 def _ramps(config: Config, examples: Examples) -> curricula.Ramps:
-    maximum = config.noise_max * noise_unit(config, examples)
-    noise = partial(curricula.noise_ramp, maximum=maximum, peak=config.peak if config.noise == "ramp" else 0)
-    dropout = partial(curricula.dropout_ramp, maximum=config.dropout_max, peak=config.peak)
-    return curricula.Ramps(noise if config.noise != "none" else None, dropout if config.dropout_ramp else None)
+    keys = config.curriculum
+    maximum = keys.noise_max * noise_unit(config, examples)
+    noise = partial(curricula.noise_ramp, maximum=maximum, peak=config.peak if keys.noise == "ramp" else 0)
+    dropout = partial(curricula.dropout_ramp, maximum=keys.dropout_max, peak=config.peak)
+    return curricula.Ramps(noise if keys.noise != "none" else None, dropout if keys.dropout_ramp else None)
 
 
-def _selection(learner: TrainedModel, examples: Examples) -> curricula.Selection | None:
-    if learner.config.difficulty == "none":
-        return None
-    if learner.config.difficulty == "self_paced":
-        return curricula.SelfPaced()
-    return SELECTIONS[learner.config.selection](difficulty(learner, examples), examples.lengths)
+def _selection(config: Config, examples: Examples, ease: Ease | None) -> curricula.Selection | None:
+    if ease is None:
+        return curricula.SelfPaced() if config.curriculum.difficulty == "self_paced" else None
+    keys = config.curriculum
+    as_in_the_paper = {"allow_collapse": True} if keys.selection == "soft" and keys.soft_sentences == "literal" else {}
+    return SELECTIONS[keys.selection](difficulty(config, examples, ease), examples.lengths, **as_in_the_paper)
 
 
-def build_curriculum(learner: TrainedModel, examples: Examples) -> curricula.Composed:
-    config = learner.config
-    per_item = 0 if examples.paragraphs else config.captions_per_item
-    sampler = curricula.Sampler(examples.lengths, config.batch_size, examples.owners, per_item, config.seed)
-    switch = round(config.stage1 * sampler.steps_per_epoch)
-    pacing = curricula.Pacing(switch, config.easy_share, config.pacing, config.plateau)
-    selection = _selection(learner, examples)
-    return curricula.Composed(sampler, selection, pacing, _ramps(config, examples), config.double_batch)
+def build_curriculum(config: Config, examples: Examples, ease: Ease | None) -> curricula.Composed:
+    keys = config.curriculum
+    optimiser = config.optimiser
+    per_item = 0 if examples.paragraphs else optimiser.captions_per_item
+    sampler = curricula.Sampler(examples.lengths, optimiser.batch_size, examples.owners, per_item, optimiser.seed)
+    switch = round(config.switch * sampler.steps_per_epoch)
+    if keys.difficulty != "none" and keys.order != "throughout" and not switch:
+        raise UserError(f"a stage 1 of {config.switch:.2g} epochs has no step on so few items. Raise stage1_epochs.")
+    try:
+        share = ease.share if ease else keys.easy_share or 0.5
+        pacing = curricula.Pacing(switch, share, keys.pacing, keys.plateau, keys.order)
+        selection = _selection(config, examples, ease)
+        return curricula.Composed(sampler, selection, pacing, _ramps(config, examples), keys.double_batch)
+    except ValueError as error:
+        raise UserError(f"difficulty={keys.difficulty}: {error}") from None

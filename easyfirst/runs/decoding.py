@@ -1,55 +1,52 @@
-"""A run's predictions."""
+"""A run's predictions, and the measures that need its model."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from easyfirst.config import Config
 from easyfirst.data.batches import Examples
 from easyfirst.data.dataset import Dataset
 from easyfirst.io import write_json
-from easyfirst.metrics import Scores
+from easyfirst.metrics.reported import Scores
 from easyfirst.runs import measures
 from easyfirst.runs.folder import Run
+from easyfirst.runs.splits import splits_of
 from easyfirst.runs.trained_model import TrainedModel
 
 
-def _predictions(learner: TrainedModel, examples: Examples) -> Any:
-    """In COCO's results format, or for videos ActivityNet's."""
+def _predictions(trained: TrainedModel, examples: Examples) -> Any:
+    """Decode into COCO's results format, or for videos ActivityNet's."""
     records = map(examples.dataset.record, examples.items)
-    pairs = list(zip(records, learner.describe(examples, learner.config.beam), strict=True))
+    pairs = list(zip(records, trained.describe(examples), strict=True))
     if not examples.video:
         return [{"image_id": record["id"], "caption": sentences[0]} for record, sentences in pairs]
     results = {}
     for record, sentences in pairs:
         events = sorted(zip(record["timestamps"], sentences, strict=False), key=lambda event: event[0][0])
         timed = [{"sentence": text, "timestamp": span} for span, text in events]
-        results[record["id"]] = [{"sentence": text} for text in sentences] if learner.writes_paragraphs else timed
+        results[record["id"]] = [{"sentence": text} for text in sentences] if trained.writes_paragraphs else timed
     return {"version": "VERSION 1.0", "external_data": {"used": False, "details": ""}, "results": results}
 
 
-def decode(run: Run, dataset: Dataset, splits: Sequence[str], device: str) -> None:
-    """Write the best checkpoint's predictions and measures for those of the splits that lack them."""
-    todo = [split for split in splits if not run.measures(split).exists()]
-    if not todo:
+def decode(run: Run, config: Config, dataset: Dataset, splits: tuple[str, ...]) -> None:
+    """Decode those of the splits that today's code has not yet decoded with this config's decoding keys."""
+    decoded = run.decoded(config)
+    if not decoded.lacking(splits):
         return
     dataset.verify()
-    learner = TrainedModel.load(run, device)
-    features = learner.features(dataset)
-    rank = measures.ranker(learner, features) if learner.config.retrieval else None
-    for split in todo:
-        examples = learner.examples(features, dataset.split(split))
-        predictions = _predictions(learner, examples)
+    trained = TrainedModel.load(run, config.runtime.device, config.model.name, config)
+    keys = config.decoding
+    rank = measures.ranker(trained, dataset) if keys.retrieval else None
+    for split in decoded.lacking(splits):
+        examples = trained.examples(dataset, splits_of(config, dataset).items(split), keys.max_events_decoded)
+        write_json(decoded.predictions(split), _predictions(trained, examples), None)
         scores = Scores()
-        write_json(run.predictions(split), predictions, None)
-        if not dataset.existing(["test"]):  # then validation is what gets reported
-            write_json(run.predictions("test"), predictions, None)
         if rank:
             rank(split, scores)
-        if learner.config.opposites:
-            measures.opposites(learner, scores)
-        if learner.config.scene_use:
-            training = learner.examples(features, dataset.training_items(learner.config), training=True)
-            measures.scene_use(learner, training, examples, scores)
-        write_json(run.measures(split), asdict(scores), None)
+        if keys.opposites:
+            measures.opposites(trained, scores)
+        if keys.scene_use:
+            measures.scene_use(trained, examples, scores)
+        write_json(decoded.measures(split), asdict(scores), None)

@@ -1,161 +1,202 @@
 """What makes an example hard: the choices of the config key `difficulty`.
 
-To add one, write a function that scores the vocabulary's words, and give it a line in WORD_SCORES.
+To add one, write a function that says how easy each word, token or sentence is, and give it a line in DIFFICULTIES.
 It is then a choice of `difficulty` and of `sweep.py --compare`, with its reversed and random controls.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from easyfirst import cpu
 from easyfirst.config import Config
 from easyfirst.data.batches import Examples
-from easyfirst.data.dataset import Dataset
 from easyfirst.data.readers.words import rate, read_norms
 from easyfirst.errors import UserError, log, require
-from easyfirst.flat import curricula
-from easyfirst.flat.concreteness import EXACT_UP_TO, concreteness
-from easyfirst.io import Array, digest, file_digest, locked, read_json, replacing, write_text
-from easyfirst.runs.code import CODE
+from easyfirst.flat import concreteness, curricula
+from easyfirst.io import Array
+from easyfirst.keys import KEYS
 from easyfirst.runs.folder import Run
-from easyfirst.runs.names import run_name
-from easyfirst.runs.scene_use import swap
+from easyfirst.runs.own_scores import is_own_difficulty, own_scores
 from easyfirst.runs.trained_model import TrainedModel
 
-# The keys that decide which sentences and scenes a run trains on.
-_EXAMPLE_KEYS = (
-    "subset",
-    "subset_seed",
-    "held_out",
-    "held_out_after",
-    "min_count",
-    "max_words",
-    "max_events",
-    "video_slots",
-    "frame_stride",
-)
+
+class Ease(NamedTuple):
+    scores: Array  # higher is easier, and NaN is always hard
+    of: Literal["word", "token", "sentence"]  # the shape is (vocabulary,), (sentences, longest) or (sentences,)
+    share: float = 0.5  # that counts as easy, unless `easy_share` is set
 
 
-def _cached(config: Config, dataset: Dataset, recipe: list[Any], compute: Callable[[], Array]) -> Array:
-    """Compute an array once for all the runs that need it, and again if its file is damaged or the code changes."""
-    key = digest(dataset.fingerprint, [getattr(config, name) for name in _EXAMPLE_KEYS], recipe, CODE)
-    path = Path(config.runs) / dataset.name / "cache" / f"{recipe[0]}-{key}.npy"
-    checksum = path.with_suffix(".sha256")
-    with locked(path.with_suffix(".lock")):
-        if not (path.exists() and checksum.exists() and checksum.read_bytes() == file_digest(path).encode()):
-            if path.exists():
-                log(f"{path} is damaged, and is computed again.")
-            array = compute()
-            with replacing(path) as file:
-                np.save(file, array)
-            write_text(checksum, file_digest(path))
-    return np.load(path)
+class Difficulty(NamedTuple):
+    measure: Callable[[TrainedModel, Examples], Ease]
+    teacher: Callable[[Config], Config | None] = lambda config: None  # the run that must be trained first
 
 
-def _teacher_key(config: Config, dataset: Dataset) -> list[Any]:
-    """Its name, and how its training went, which differs if it has been trained again."""
-    return [run_name(config, dataset), read_json(Run.of(config, dataset).trained)]
+def _vanilla_teacher(config: Config) -> Config:
+    return config.vanilla().replace(out="", splits=(), epochs=config.first_epochs, extends=())
+
+
+def _loss_teacher(config: Config) -> Config:
+    data = config.curriculum.teacher
+    return _vanilla_teacher(config).replace(**{} if data == "self" else {"subset": 0, "held_out": data == "held"})
+
+
+def _encoding_teacher(config: Config) -> Config | None:
+    return _vanilla_teacher(config) if config.curriculum.neighbour_vectors == "model" else None
+
+
+def teacher_of(config: Config) -> Config | None:
+    difficulty = DIFFICULTIES.get(config.curriculum.difficulty)
+    return difficulty and difficulty.teacher(config)
 
 
 def _load_teacher(config: Config, examples: Examples) -> tuple[TrainedModel, Examples]:
-    """The trained teacher, and the student's sentences in the teacher's vocabulary."""
-    teacher = TrainedModel.load(Run.of(config, examples.dataset), config.device)
-    return teacher, teacher.examples(teacher.features(examples.dataset), examples.items, training=True)
+    """Return the trained teacher, and the student's sentences in the teacher's vocabulary."""
+    wanted = teacher_of(config)
+    assert wanted
+    teacher = TrainedModel.load(Run.of(wanted, examples.dataset), config.runtime.device, config.model.name, wanted)
+    theirs = teacher.examples(examples.dataset, examples.items, config.data.max_events)
+    theirs.take_texts(examples.sources)
+    return teacher, theirs
 
 
-def learned_concreteness(learner: TrainedModel, examples: Examples) -> Array:
-    """Yu et al., Eq. 5, on the stored features or on the scene vectors of the trained vanilla model."""
-    config = learner.config
-    teacher_config = config.teacher_config()
-    search = (config.neighbours, config.concreteness_min_count, config.neighbour_search)
+def _on_neighbours(student: TrainedModel, examples: Examples) -> Callable[[Callable[..., Any], Any], Any]:
+    """Return a caller of concreteness.py's functions, on the stored features or the vanilla model's scene vectors."""
+    keys = student.config.curriculum
+    if keys.neighbour_vectors == "features":
+        vectors = examples.stored_vectors()
+    else:
+        teacher, theirs = _load_teacher(student.config, examples)
+        vectors = teacher.vectors(theirs).cpu().numpy()
+    if keys.neighbour_search == "auto" and len(vectors) > concreteness.EXACT_UP_TO:
+        require("annoy", "annoy")
+    k = min(keys.neighbours, len(vectors) // 2) if keys.neighbours == KEYS["neighbours"].default else keys.neighbours
 
-    def learn() -> Array:
-        if teacher_config:
-            teacher, theirs = _load_teacher(teacher_config, examples)
-            vectors = teacher.vectors(theirs).cpu().numpy()
-        else:
-            vectors = examples.stored_vectors()
-        if len(vectors) < 2:
-            raise UserError("concreteness compares scenes, so it needs at least 2 in the training items.")
-        if config.neighbour_search == "auto" and len(vectors) > EXACT_UP_TO:
-            require("annoy", "annoy")
-        with cpu.fast_products(config, learner.device):
-            found = concreteness(vectors, examples.scene_words(), *search, str(learner.device))
-        return np.array([found.get(token, np.nan) for token in range(len(learner.vocabulary))])
+    def call(function: Callable[..., Any], captions: Any) -> Any:
+        try:
+            with cpu.fast_products(student.config, student.device):
+                return function(vectors, captions, k=k, method=keys.neighbour_search, device=str(student.device))
+        except ValueError as error:
+            raise UserError(f"difficulty={keys.difficulty} with neighbours={k}: {error}") from None
 
-    teacher_key = teacher_config and _teacher_key(teacher_config, examples.dataset)
-    recipe = ["concreteness", search, teacher_key, digest(learner.vocabulary.tokens)]
-    return _cached(config, examples.dataset, recipe, learn)
+    return call
 
 
-def human_norms(learner: TrainedModel, examples: Examples) -> Array:
-    return rate(learner.vocabulary.tokens, read_norms(learner.config.norms))
+def learned_concreteness(student: TrainedModel, examples: Examples) -> Ease:
+    """Compute Eq. 5 of Yu et al."""
+    function = partial(concreteness.concreteness, min_count=student.config.curriculum.concreteness_min_count)
+    found = _on_neighbours(student, examples)(function, examples.scene_words())
+    return Ease(np.array([found.get(token, np.nan) for token in range(len(student.vocabulary))]), "word")
 
 
-def random_scores(learner: TrainedModel, examples: Examples) -> Array:
-    return curricula.random_concreteness(len(learner.vocabulary), [learner.config.seed, learner.config.assignment])
+def human_norms(student: TrainedModel, examples: Examples) -> Ease:
+    return Ease(rate(student.vocabulary.tokens, read_norms(student.config.curriculum.norms)), "word")
 
 
-# Each gives a number for every token of the vocabulary: higher is easier, and NaN is always hard.
-WORD_SCORES: dict[str, Callable[[TrainedModel, Examples], Array]] = {
-    "concreteness": learned_concreteness,
-    "norms": human_norms,
-    "random": random_scores,
-}
-DIFFICULTIES = ("none", *WORD_SCORES, "loss", "dependence", "self_paced")
+def random_scores(student: TrainedModel, examples: Examples) -> Ease:
+    seed = [student.config.optimiser.seed, student.config.curriculum.assignment]
+    return Ease(curricula.random_concreteness(len(student.vocabulary), seed), "word")
 
 
-def word_scores(learner: TrainedModel, examples: Examples) -> Array:
-    """The config's score for each token of the vocabulary. Special tokens have none."""
-    name = learner.config.difficulty
-    scores = np.array(WORD_SCORES.get(name, random_scores)(learner, examples), float)
-    scores[learner.vocabulary.special] = np.nan
-    if np.isnan(scores).all():
-        raise UserError(f"difficulty={name} gives no word of the training captions a score.")
-    return scores
+def teacher_log_probabilities(student: TrainedModel, examples: Examples) -> Ease:
+    """Compute log P(w | v, earlier words) under the teacher, which is minus the transfer-based Q of Yu et al."""
+    teacher, theirs = _load_teacher(student.config, examples)
+    return Ease(-teacher.token_losses(theirs, np.arange(len(examples.lengths))), "token")
 
 
-def teacher_losses(teacher_config: Config, examples: Examples) -> Array:
-    """Yu et al.'s transfer-based Q(w, v) = -log P(w | v, earlier words) under the teacher: (sentences, longest)."""
-
-    def compute() -> Array:
-        teacher, theirs = _load_teacher(teacher_config, examples)
-        return teacher.token_losses(theirs, np.arange(len(examples.lengths)))
-
-    return _cached(
-        examples.config, examples.dataset, ["losses", _teacher_key(teacher_config, examples.dataset)], compute
+def scene_dependence(student: TrainedModel, examples: Examples) -> Ease:
+    """Measure how much each token's loss under the teacher rises when its scene is swapped."""
+    teacher, theirs = _load_teacher(student.config, examples)
+    sentences = np.arange(len(examples.lengths))
+    return Ease(
+        teacher.token_losses(theirs, sentences, swapped=True) - teacher.token_losses(theirs, sentences), "token"
     )
 
 
-def teacher_dependence(teacher_config: Config, examples: Examples) -> Array:
-    """How much each token's loss under the teacher rises when its scene is swapped: (sentences, longest)."""
+def agreement(student: TrainedModel, examples: Examples) -> Ease:
+    """Score each caption against those of the scenes nearest its own, and estimate the share that fit."""
+    call = _on_neighbours(student, examples)
+    captions = list(examples.scene_sentences())
+    share = student.config.curriculum.easy_share or call(concreteness.matched_share, captions)
+    if not share:
+        raise UserError("the captions agree with their scenes no more than shuffled ones do. Check the dataset.")
+    return Ease(call(concreteness.agreement, captions), "sentence", share)
 
-    def compute() -> Array:
-        teacher, theirs = _load_teacher(teacher_config, examples)
-        return swap(teacher, theirs, np.arange(len(examples.lengths))).rise
 
-    recipe = ["dependence", _teacher_key(teacher_config, examples.dataset)]
-    return _cached(examples.config, examples.dataset, recipe, compute)
+def right_captions(student: TrainedModel, examples: Examples) -> Ease:
+    """Mark the captions that `wrong_captions` left alone, which no real curriculum knows."""
+    is_right = examples.sources == np.arange(len(examples.sources))
+    return Ease(is_right.astype(float), "sentence", float(is_right.mean()))
 
 
-def difficulty(learner: TrainedModel, examples: Examples) -> Array:
-    """Q for each token, (sentences, longest), or with level=sentence for each sentence."""
-    config = learner.config
-    teacher_config = config.teacher_config()
-    if config.difficulty == "loss" and teacher_config:
-        losses = teacher_losses(teacher_config, examples)
-        by_token = -losses if config.reverse else losses
-        per_token = config.selection == "soft" and config.soft_sentences == "per_token"
-    elif config.difficulty == "dependence" and teacher_config:
-        rise = teacher_dependence(teacher_config, examples)
-        by_token = rise if config.reverse else -rise
-        per_token = True
+def users_scores(student: TrainedModel, examples: Examples) -> Ease:
+    keys = student.config.curriculum
+    found = own_scores(keys.difficulty, examples)
+    sign = 1 if keys.easy == "high" else -1
+    if isinstance(found, dict):
+        return Ease(sign * np.array([found.get(token, np.nan) for token in student.vocabulary.tokens]), "word")
+    return Ease(sign * found, "sentence")
+
+
+DIFFICULTIES = {
+    "concreteness": Difficulty(learned_concreteness, _encoding_teacher),
+    "norms": Difficulty(human_norms),
+    "random": Difficulty(random_scores),
+    "loss": Difficulty(teacher_log_probabilities, _loss_teacher),
+    "dependence": Difficulty(scene_dependence, _vanilla_teacher),
+    "agreement": Difficulty(agreement, _encoding_teacher),
+    "oracle": Difficulty(right_captions),
+}
+
+
+def _shuffled(ease: Ease, examples: Examples, seed: list[int]) -> Array:
+    """Deal the same scores out at random, among the things that have one."""
+    scores = ease.scores.copy()
+    scored = ~np.isnan(scores)
+    if ease.of == "token":
+        scored &= np.arange(scores.shape[1]) < examples.lengths[:, None]
+    scores[scored] = np.random.default_rng(seed).permutation(scores[scored])
+    return scores
+
+
+def measure_ease(student: TrainedModel, examples: Examples) -> Ease | None:
+    """Run the config's difficulty, if it has one that is known before training."""
+    keys = student.config.curriculum
+    if keys.difficulty in ("none", "self_paced"):
+        return None
+    measure = users_scores if is_own_difficulty(keys.difficulty) else DIFFICULTIES[keys.difficulty].measure
+    ease = measure(student, examples)
+    ease = ease._replace(scores=np.array(ease.scores, float), share=keys.easy_share or ease.share)
+    if ease.of == "word":
+        ease.scores[student.vocabulary.special] = np.nan
+    if np.isnan(ease.scores).all():
+        raise UserError(f"difficulty={keys.difficulty} gives no {ease.of} of the training captions a score.")
+    if is_own_difficulty(keys.difficulty) and (count := unscored(ease, student)):
+        log(f"difficulty={keys.difficulty} has no score for {count} of the training {ease.of}s, which are never easy.")
+    seed = [student.config.optimiser.seed, keys.assignment]
+    return ease._replace(scores=_shuffled(ease, examples, seed)) if keys.shuffled else ease
+
+
+def unscored(ease: Ease, student: TrainedModel) -> int:
+    return int(np.isnan(ease.scores).sum()) - (len(student.vocabulary.special) if ease.of == "word" else 0)
+
+
+def difficulty(config: Config, examples: Examples, ease: Ease) -> Array:
+    """Turn scores into Q for each token, (sentences, longest), or for each sentence, (sentences,)."""
+    keys = config.curriculum
+    if ease.of == "word":
+        q = curricula.word_difficulty(examples.tokens, ease.scores, keys.reverse)
     else:
-        by_token = curricula.word_difficulty(examples.tokens, word_scores(learner, examples), config.reverse)
-        per_token = True
-    return by_token if config.level == "word" else curricula.sentence_difficulty(by_token, examples.lengths, per_token)
+        q = np.where(np.isnan(ease.scores), np.inf, ease.scores if keys.reverse else -ease.scores)
+    if ease.of == "sentence":
+        return q
+    if keys.level == "sentence":
+        summed = keys.difficulty == "loss" and (keys.selection != "soft" or keys.soft_sentences == "literal")
+        return curricula.sentence_difficulty(q, examples.lengths, not summed)
+    if keys.order != "first" and keys.selection == "hard":  # training ends on the easy tokens, so the end token is one
+        q[np.arange(len(q)), examples.lengths - 1] = q.min()
+    return q

@@ -1,4 +1,4 @@
-"""Scoring a stored run."""
+"""Scoring a stored run, which works whatever code trained it."""
 
 from __future__ import annotations
 
@@ -8,36 +8,40 @@ from pathlib import Path
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError, log
 from easyfirst.io import locked, read_json
-from easyfirst.metrics import Scorer
-from easyfirst.runs.catalogue import entry
-from easyfirst.runs.code import staleness
+from easyfirst.metrics.reported import Scorer
+from easyfirst.runs import code, leaks, reuse
 from easyfirst.runs.decoding import decode
 from easyfirst.runs.folder import Run
 from easyfirst.runs.scores import score_run, show_run
+from easyfirst.runs.splits import splits_of
+from easyfirst.runs.trained_model import TrainedModel
 
 
 def evaluate_run(
     folder: Path, split: str | None, data: str | None, model: str | None, device: str, as_json: bool
 ) -> str:
+    """Decode and score one split with today's code, and return the text to print."""
     run = Run(folder)
-    if model:
-        entry(model)
-    dataset = Dataset(data or run.config().data)
-    if not run.trained.exists():
+    if run.config_file.exists() and not run.trained.exists():
         raise UserError(f"{run.folder} has not finished training. Repeat its train.py command.")
-    if read_json(run.folder / "identity.json")["data"] != dataset.fingerprint:
+    config = run.config().replace(device=device)
+    trained = TrainedModel.load(run, "cpu", model)  # which refuses a user's model that was not named
+    dataset = Dataset(data or config.data.folder)
+    if trained.data["fingerprint"] != dataset.fingerprint:
         raise UserError(f"{dataset.folder} is not the dataset that {run.folder} was trained on. Give that with --data.")
-    split = split or ("test" if dataset.existing(["test"]) else "val")
-    if not dataset.existing([split]):
+    if trained.seen is None:
+        raise UserError(f"{run.folder}: {leaks.UNKNOWN}")
+    splits = splits_of(config, dataset)
+    split = split or ("test" if len(splits.test) else "val")
+    if not splits.existing((split,)):
         raise UserError(f"{dataset.folder} has no {split} split.")
-    stale = staleness({run.folder.name: run.made_by()})
-    if stale:
-        log(f"{stale} To train it again, add --fresh to its train.py command.")
+    for notice in filter(None, [splits.note, reuse.describe({"": code.changed(run.made_by(), config)})]):
+        log(notice)
     with locked(run.lock):
-        decode(run, dataset, [split], device)
+        decode(run, config, dataset, (split,))
     with Scorer() as scorer:
-        statistics = score_run(run, dataset, [split], scorer)
+        scores = score_run(run, config, dataset, (split,), scorer)
     stored = read_json(run.metrics)
     facts = {name: stored[name][split] for name in ("signature", "missing", "references_without_prediction")}
     result = stored[split] | facts | {"split": split, "demo": dataset.demo}
-    return json.dumps(result) if as_json else show_run(statistics, [split], dataset.demo)
+    return json.dumps(result) if as_json else show_run(scores, dataset.demo)

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from easyfirst.config import Config
-from easyfirst.data.batches import Scaling
-from easyfirst.data.dataset import Dataset
+from easyfirst.data.dataset import Dataset, Description
 from easyfirst.data.text import Vocabulary
 from easyfirst.errors import UserError, log
 from easyfirst.flat import models
@@ -21,7 +20,7 @@ _INPUT_WIDTHS = ("feature_width", "people_width", "sentence_width")
 
 
 def _grown(model: models.Captioner, arguments: dict[str, Any], sizes: list[str]) -> dict[str, list[int]]:
-    """For each tensor, the dimensions that change with these arguments. A size alone could match by chance."""
+    """Find the dimensions of each tensor that change with these arguments. A size alone could match by chance."""
     larger = {name: arguments[name] + 8 * max(1, arguments[name] // 8) for name in sizes if arguments.get(name)}
     with torch.random.fork_rng([]):
         other = type(model)(**arguments | larger).state_dict() if larger else {}
@@ -29,6 +28,11 @@ def _grown(model: models.Captioner, arguments: dict[str, Any], sizes: list[str])
         name: [dim for dim, size in enumerate(tensor.shape) if size != other.get(name, tensor).shape[dim]]
         for name, tensor in model.state_dict().items()
     }
+
+
+def _encoder(data: Description) -> tuple[str, ...]:
+    """Name the network that made a dataset's features. It is empty if that is not known."""
+    return (data["encoder"]["name"], data["encoder"]["model"]) if "model" in data["encoder"] else ()
 
 
 @dataclass
@@ -40,33 +44,33 @@ class Start:
 
     @classmethod
     def read(cls, config: Config) -> Start:
-        path = find_checkpoint(config.start_from)
+        path = find_checkpoint(config.model.start_from)
         saved = load_checkpoint(path)
         for key in ("model", "standardise"):
-            if saved["config"][key] != getattr(config, key):
+            if saved["config"][key] != config.flat()[key]:
                 raise UserError(f"start_from: {path} was trained with {key}={saved['config'][key]}. Set the same.")
         return cls(path, saved)
 
     @property
     def words(self) -> list[str]:
-        """Those that it can write. They stay in the vocabulary, however rare in the new data."""
+        """The words that it can write. They stay in the vocabulary, however rare in the new data."""
         known = Vocabulary(self.saved["vocabulary"][: self.saved["arguments"].get("caption_vocab_size")])
         return [token for i, token in enumerate(known.tokens) if i not in known.special]
 
-    @property
-    def scaling(self) -> Scaling:
-        return self.saved["scaling"]
-
-    def reads_like(self, dataset: Dataset) -> bool:
-        return self.saved["arguments"].get("feature_width") in (None, dataset.width("features"))
+    def has_features_of(self, dataset: Dataset) -> bool:
+        """Tell whether the dataset's features are known to be of the kind that the checkpoint read."""
+        same_encoder = _encoder(self.saved["data"]) and _encoder(self.saved["data"]) == _encoder(dataset.description)
+        return bool(same_encoder) or self.saved["data"]["fingerprint"] == dataset.fingerprint
 
     def copy_into(
         self, model: models.Captioner, arguments: dict[str, Any], vocabulary: Vocabulary, dataset: Dataset
     ) -> None:
-        """A word's rows follow the word. New words, and layers that read inputs of another width, start afresh."""
+        """Copy the weights. A word's rows follow the word. New words, and layers on other inputs, start afresh."""
         theirs: dict[str, Tensor] = self.saved["weights"]
         before = self.saved["arguments"]
         changed = [name for name in arguments if arguments[name] != before.get(name)]
+        encoders = {_encoder(self.saved["data"]), _encoder(dataset.description)} - {()}
+        changed += ["feature_width"] if len(encoders) > 1 else []  # the columns mean other things, however many
         by_word = _grown(model, arguments, ["vocab_size", "caption_vocab_size"])
         by_input = _grown(model, arguments, [name for name in changed if name in _INPUT_WIDTHS])
         by_piece = model.piece_tables(before) if hasattr(model, "piece_tables") else {}  # type: ignore[operator]
@@ -77,7 +81,7 @@ class Start:
         for name, tensor in ours.items():
             old = theirs.get(name)
             free = [0] if name in by_piece else by_word[name]
-            fits = old is not None and old.dim() == tensor.dim()
+            fits = old is not None and old.dim() == tensor.dim() and not by_input[name]
             if old is None or not fits or any(old.size(d) != n for d, n in enumerate(tensor.shape) if d not in free):
                 if not by_input[name] and not (old is None and set(changed) & {*_INPUT_WIDTHS, "scene_words"}):
                     raise self._misfit(name, changed)
@@ -97,8 +101,6 @@ class Start:
             + (f" These read other inputs, and start afresh: {', '.join(fresh)}." if fresh else "")
             + (f" These have no use here, and are left out: {', '.join(unused)}." if unused else "")
         )
-        if self.reads_like(dataset) and self.saved["data"]["encoder"] != dataset.description["encoder"]:
-            log(f"{dataset.folder} describes its features otherwise than that run's data. Check that they are alike.")
 
     def _misfit(self, tensor: str, changed: list[str]) -> UserError:
         before = self.saved["arguments"]

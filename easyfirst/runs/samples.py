@@ -1,45 +1,44 @@
-"""What a trained run shows in reports."""
+"""What a trained run shows in reports: its concrete words, its stage-1 weights and its low-loss words."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from easyfirst.data.dataset import Dataset
+from easyfirst.data.batches import Examples
+from easyfirst.flat.curricula import Composed
 from easyfirst.io import Array
-from easyfirst.runs.curriculum import build_curriculum
-from easyfirst.runs.difficulties import word_scores
+from easyfirst.runs.difficulties import Ease
 from easyfirst.runs.folder import Marked, Samples
 from easyfirst.runs.trained_model import TrainedModel
 
+ENOUGH_SCENES = 10  # a rarer word's concreteness is mostly chance, and many such words tie at zero
 
-def samples(learner: TrainedModel, dataset: Dataset) -> Samples:
-    """What a trained run shows in reports: its concrete words, stage-1 weights and low-loss words."""
-    if not learner.model.learns:
-        return {}
-    learner = replace(learner, config=learner.config.first_stage() or learner.config)
-    config = learner.config
-    tokens = learner.vocabulary.tokens
-    examples = learner.examples(learner.features(dataset), dataset.training_items(config), training=True)
-    spread = examples.distinct_scenes[:: max(1, len(examples.distinct_scenes) // 8)][:8]
 
-    def with_words(sentences: Array, values: Array) -> list[Marked]:
-        rows = zip(examples.tokens[sentences], examples.lengths[sentences], values.tolist(), strict=True)
+def _by_concreteness(tokens: list[str], examples: Examples, scores: Array) -> dict[str, Marked]:
+    scenes = np.bincount([token for words in examples.scene_words() for token in set(words)], minlength=len(tokens))
+    known = ~np.isnan(scores) & (scenes >= min(ENOUGH_SCENES, np.median(scenes[scenes > 0]) * 2))
+    ranked = [(tokens[i], round(scores[i], 2)) for i in np.argsort(-scores, kind="stable") if known[i]]
+    return {"most": ranked[:20], "least": ranked[::-1][:20]}
+
+
+def samples(best: TrainedModel, examples: Examples, curriculum: Composed, ease: Ease | None) -> Samples:
+    keys = best.config.curriculum
+    tokens = best.vocabulary.tokens
+    shown = examples.distinct_scenes[:: max(1, len(examples.distinct_scenes) // 8)][:8]
+
+    def with_words(values: Array) -> list[Marked]:
+        rows = zip(examples.tokens[shown], examples.lengths[shown], values.tolist(), strict=True)
         return [[(tokens[i], round(v, 3)) for i, v in zip(ids[:n], row, strict=False)] for ids, n, row in rows]
 
     found: Samples = {}
-    if config.difficulty == "none" and not examples.video:  # this model is the teacher of the loss curricula
-        some = np.union1d(spread, np.arange(0, len(examples.lengths), max(1, len(examples.lengths) // 2000)))
-        losses = learner.token_losses(examples, some)
+    if keys.difficulty == "none" and not examples.video:  # this model is the teacher of the loss curricula
+        some = np.union1d(shown, np.arange(0, len(examples.lengths), max(1, len(examples.lengths) // 2000)))
+        losses = best.token_losses(examples, some)
         median = np.median(losses[np.arange(losses.shape[1]) < examples.lengths[some, None]])
-        found["low_loss"] = with_words(spread, (losses[some.searchsorted(spread)] <= median).astype(float))
-    elif config.difficulty not in ("none", "self_paced") and config.level == "word":
-        weights = build_curriculum(learner, examples).token_weights(0, spread)
-        found["weights"] = with_words(spread, weights / (weights.max() or 1))
-    if config.difficulty == "concreteness":
-        scores = word_scores(learner, examples)
-        order = np.argsort(-scores, kind="stable")
-        ranked = [(tokens[i], round(scores[i], 2)) for i in order if not np.isnan(scores[i])]
-        found["concreteness"] = {"most": ranked[:20], "least": ranked[::-1][:20]}
+        found["low_loss"] = with_words((losses[some.searchsorted(shown)] <= median).astype(float))
+    if ease and ease.of != "sentence" and keys.level == "word":
+        weights = curriculum.token_weights(curriculum.switch if keys.order == "last" else 0, shown)
+        found["weights"] = with_words(weights / (weights.max() or 1))
+    if ease and keys.difficulty == "concreteness" and not keys.shuffled:
+        found["concreteness"] = _by_concreteness(tokens, examples, ease.scores)
     return found

@@ -1,23 +1,26 @@
-"""Scoring a run's decoded splits, once, and showing the result."""
+"""Scoring a run's decoded splits, and showing the result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NotRequired
 
 import numpy as np
 
+from easyfirst import migrate
+from easyfirst.config import Config
 from easyfirst.data import language
 from easyfirst.data.dataset import Dataset
-from easyfirst.data.readers.predictions import read_predictions
 from easyfirst.data.text import tokenise
-from easyfirst.io import digest, locked, read_json, write_json
-from easyfirst.metrics import Scorer, Scores
+from easyfirst.io import digest, locked, read_json, read_text, write_json, write_text
 from easyfirst.metrics.bleu import bleu
 from easyfirst.metrics.predictions import Coverage, score, show
 from easyfirst.metrics.recall import recall
+from easyfirst.metrics.reported import Scorer, Scores
+from easyfirst.runs import code
 from easyfirst.runs.folder import Run
+from easyfirst.runs.splits import splits_of
 
+Texts = dict[str, list[str]]
 RECALLS = ("pair_recall", "verb_recall", "noun_recall")
 
 
@@ -29,25 +32,37 @@ class SplitScores(Coverage):
     missing: dict[str, str]
     retry: bool
     ids: str  # a digest of the scored items' ids
-    references: NotRequired[str]  # and one of their references
+    references: NotRequired[str]  # one of their references
+    predictions: NotRequired[str]  # one of the predictions
+    scorer: NotRequired[str]  # and one of the scoring code
 
 
-def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> SplitScores:
-    config = run.config()
-    records = {str(dataset.record(item)["id"]): item for item in dataset.split(split)}
-    references = {name: dataset.references(item) for name, item in records.items()}
+def texts_of(run: Run, config: Config, dataset: Dataset, split: str) -> tuple[Texts, Texts]:
+    """Return a split's predictions and references, by id."""
+    splits = splits_of(config, dataset)
+    references = {str(dataset.record(item)["id"]): dataset.references(item) for item in splits.items(split)}
     if dataset.kind == "video":  # in one order, and with the videos that lack features, whatever the features
-        references = dict(sorted((references | dataset.absent.get(split, {})).items()))
-    predictions, _ = read_predictions(run.predictions(split))
+        stored_as = splits.test_is_stored_as if split == "test" else "" if splits.note else split
+        references = dict(sorted((references | dataset.absent.get(stored_as, {})).items()))
+    written = read_json(run.decoded(config).predictions(split))
+    if dataset.kind == "video":
+        return {
+            name: [event["sentence"] for event in events] for name, events in written["results"].items()
+        }, references
+    return {str(entry["image_id"]): [entry["caption"]] for entry in written}, references
+
+
+def _score_split(run: Run, config: Config, dataset: Dataset, split: str, scorer: Scorer) -> SplitScores:
+    predictions, references = texts_of(run, config, dataset, split)
     scores, facts = score(predictions, references, ("mart", "vltint") if dataset.kind == "video" else ("coco",), scorer)
-    scores.merge(Scores(**read_json(run.measures(split))))
-    if config.recall and not language.available():
+    scores.merge(Scores(**read_json(run.decoded(config).measures(split))))
+    if config.decoding.recall and not language.available():
         scores.fail(RECALLS, language.MISSING)
-    elif config.recall:
-        captions = [dataset.record(item)["captions"] for item in records.values()]
-        for name, items in recall([predictions[name][0] for name in records], captions).items():
+    elif config.decoding.recall:
+        captions = [dataset.record(item)["captions"] for item in splits_of(config, dataset).items(split)]
+        for name, items in recall([predictions[name][0] for name in references], captions).items():
             scores.add(name, items, why="no reference has a verb with a body part")
-    early = read_json(run.trained).get("early")  # the floor has no early steps
+    early = read_json(run.trained).get("early")  # a model that takes no steps has none
     if early:
         scores.items["early_bleu"] = early
         scores.values |= {f"early_bleu{n}": float(bleu(np.array(early), np.ones(len(early)), n)) for n in (1, 4)}
@@ -59,35 +74,54 @@ def _score_split(run: Run, dataset: Dataset, split: str, scorer: Scorer) -> Spli
         **facts,
         ids=digest(list(references)),
         references=digest([sorted(tokenise(text) for text in texts) for texts in references.values()]),
+        predictions=digest(predictions),
+        scorer=code.scoring(),
     )
 
 
-def _metrics_file(run: Run, statistics: dict[str, SplitScores], demo: bool) -> dict[str, Any]:
-    """metrics.json. A video's plain keys are those of the `mart` tokenisation."""
+def _metrics_file(run: Run, config: Config, by_split: dict[str, SplitScores], demo: bool) -> dict[str, Any]:
+    """Make metrics.json. A video's plain keys are those of the `mart` tokenisation."""
     metrics: dict[str, Any] = {}
-    for split, found in statistics.items():
+    for split, found in by_split.items():
         values = found["values"] | dict.fromkeys(found["missing"])
         plain = {name.removesuffix("_mart"): value for name, value in values.items() if name.endswith("_mart")}
         metrics[split] = plain | values
     for fact in ("signature", "missing", "references_without_prediction"):
-        metrics[fact] = {split: found.get(fact) for split, found in statistics.items()}
+        metrics[fact] = {split: found.get(fact) for split, found in by_split.items()}
     training = read_json(run.trained)
-    return metrics | {name: training[name] for name in ("versions", "commit", "hardware", "best_step")} | {"demo": demo}
+    metrics |= {name: training[name] for name in ("versions", "commit", "hardware", "best_step")}
+    return metrics | {"demo": demo, "changed_since_training": code.changed(run.made_by(), config)}
 
 
-def score_run(run: Run, dataset: Dataset, splits: Sequence[str], scorer: Scorer) -> dict[str, SplitScores]:
-    """Score those of the splits that are not scored yet, and return the run's statistics, by split."""
+def score_run(
+    run: Run, config: Config, dataset: Dataset, splits: tuple[str, ...], scorer: Scorer
+) -> dict[str, SplitScores]:
+    """Return the splits' scores, computing those that today's scorer has not.
+
+    The top of the run's folder then shows this config, with its predictions and scores.
+    """
+    decoded = run.decoded(config)
     with locked(run.lock):
-        statistics = read_json(run.statistics) if run.statistics.exists() else {}
-        todo = [split for split in splits if split not in statistics or statistics[split]["retry"]]
-        if todo or not run.metrics.exists():
-            statistics |= {split: _score_split(run, dataset, split, scorer) for split in todo}
-            write_json(run.metrics, _metrics_file(run, statistics, dataset.demo))
-            write_json(run.statistics, statistics, None)
-    return statistics
+        stored = {
+            split: read_json(decoded.scores(split)) for split in ("val", "test") if decoded.scores(split).exists()
+        }
+        current = {split: found for split, found in stored.items() if found["scorer"] == code.scoring()}
+        for split in splits:
+            if split not in current or current[split]["retry"]:
+                current[split] = _score_split(run, config, dataset, split, scorer)
+                write_json(decoded.scores(split), current[split], None)
+        migrate.run_folder(run.folder)
+        run.metrics.unlink(missing_ok=True)
+        run.write_config(config, dataset)
+        for split in ("val", "test"):
+            run.predictions(split).unlink(missing_ok=True)
+            if split in current:
+                write_text(run.predictions(split), read_text(decoded.predictions(split)))
+        write_json(run.metrics, _metrics_file(run, config, current, dataset.demo))
+    return {split: current[split] for split in splits}
 
 
-def show_run(statistics: dict[str, SplitScores], splits: Sequence[str], demo: bool) -> str:
+def show_run(by_split: dict[str, SplitScores], demo: bool) -> str:
     return "\n".join(
         show(
             f"{split} (demo)" if demo else split,
@@ -96,6 +130,5 @@ def show_run(statistics: dict[str, SplitScores], splits: Sequence[str], demo: bo
             found["references_without_prediction"],
             found.get("empty_predictions", 0),
         )
-        for split, found in statistics.items()
-        if split in splits
+        for split, found in by_split.items()
     )

@@ -1,10 +1,10 @@
 """Self-critical training for any captioner, with the Memory Transformer's reward.
 
-For each scene one text is drawn and one decoded greedily. The drawn text's token t has the advantage
+For each scene one text is sampled and one decoded greedily. The sampled text's token t has the advantage
 
-    A_t = CIDEr(drawn) - CIDEr(greedy) + rarity_weight * (rarity_t - the greedy text's mean rarity)
+    A_t = CIDEr(sampled) - CIDEr(greedy) + rarity_weight * (rarity_t - the greedy text's mean rarity)
 
-and the loss is -2 * the mean over drawn tokens of A_t ln p(token t). A video's text is its whole paragraph.
+and the loss is -2 * the mean over sampled tokens of A_t ln p(token t). A video's text is its whole paragraph.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class Rarity(NamedTuple):
     weight: float
 
     def of(self, words: Words) -> dict[int, float]:
-        """By its first word's place, each 4-gram that counts. As released, a text's last one does not."""
+        """Return, by its first word's position, each 4-gram that counts. As released, a text's last one does not."""
         grams = enumerate(ngrams(words[:-1], 4))
         return {at: 1 / self.counts[gram] for at, gram in grams if gram in self.counts and not {".", ","} & set(gram)}
 
@@ -46,19 +46,19 @@ def _mean(values: Iterable[float]) -> float:
 
 
 def advantages(
-    drawn: Sequence[Words],
+    sampled: Sequence[Words],
     greedy: Sequence[Words],
     references: Sequence[Sequence[Words]],
     items: Sequence[int],
     rarity: Rarity,
 ) -> list[list[float]]:
-    """A_t for each drawn text's words and its end. Text i describes references[items[i]].
+    """Compute A_t for each sampled text's words and its end. Text i describes references[items[i]].
 
     CIDEr is on its own scale of 0 to 10, with the end as a last word, and document frequencies from these references.
     """
     validator = Validator([[[*words, END] for words in texts] for texts in references])
     found = []
-    for ours, plain, item in zip(drawn, greedy, items, strict=True):
+    for ours, plain, item in zip(sampled, greedy, items, strict=True):
         gain = validator.cider([*ours, END], item) - validator.cider([*plain, END], item)
         rarities = rarity.of(ours)
         usual = _mean(rarity.of(plain).values())
@@ -68,19 +68,18 @@ def advantages(
 
 
 class SelfCritical:
-    """Texts are drawn without dropout, and their log-probabilities come from a second pass, with it."""
+    """Texts are sampled without dropout, and their log-probabilities come from a second pass, with it."""
 
-    def __init__(self, learner: TrainedModel, examples: Examples) -> None:
-        self.learner = learner
+    def __init__(self, trained: TrainedModel, examples: Examples) -> None:
+        self.trained = trained
         self.examples = examples
-        self.likelihood_weight = learner.config.likelihood_weight
         counts: Counter[Gram] = Counter()
-        for item in range(len(examples.items) if learner.config.rarity_weight else 0):
+        for item in range(len(examples.items) if trained.config.optimiser.rarity_weight else 0):
             counts.update(gram for words in self._references(item) for gram in ngrams(words, 4))
-        self.rarity = Rarity(counts, learner.config.rarity_weight)
+        self.rarity = Rarity(counts, trained.config.optimiser.rarity_weight)
 
     def _references(self, item: int) -> list[list[str]]:
-        """The training captions as the dataset has them, so that the unknown word earns nothing."""
+        """Return the training captions as the dataset has them, so that the unknown word earns nothing."""
         dataset = self.examples.dataset
         captions = self.examples.captions[self.examples.firsts[item] : self.examples.firsts[item + 1]]
         spans = zip(dataset.token_starts[captions], dataset.token_starts[captions + 1], strict=True)
@@ -88,11 +87,11 @@ class SelfCritical:
         return [[word for text in texts for word in text]] if self.examples.paragraphs else texts
 
     def _token_advantages(
-        self, drawn: list[list[int]], greedy: list[list[int]], sizes: list[int], owners: Array
+        self, sampled: list[list[int]], greedy: list[list[int]], sizes: list[int], owners: Array
     ) -> Tensor:
-        """(rows, longest + 1). Each text is `sizes` rows. An end or other unprinted token shares the next word's."""
-        tokens = self.learner.vocabulary.tokens
-        unprinted = set(self.learner.vocabulary.special) - {self.learner.vocabulary.unknown}
+        """Compute advantages, (rows, longest + 1). A text is `sizes` rows. An unprinted token has its next word's."""
+        tokens = self.trained.vocabulary.tokens
+        unprinted = set(self.trained.vocabulary.special) - {self.trained.vocabulary.unknown}
         groups = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
 
         def texts(rows: list[list[int]]) -> list[list[str]]:
@@ -100,38 +99,39 @@ class SelfCritical:
 
         items, item_of = np.unique(owners, return_inverse=True)
         references = [self._references(item) for item in items]
-        by_text = advantages(texts(drawn), texts(greedy), references, item_of.tolist(), self.rarity)
+        by_text = advantages(texts(sampled), texts(greedy), references, item_of.tolist(), self.rarity)
         rows = []
         for group, values in zip(groups, by_text, strict=True):
             place = 0
-            for row in drawn[group]:
+            for row in sampled[group]:
                 places = place + np.cumsum([0, *(i not in unprinted for i in row)])
                 rows.append(torch.tensor(values)[places])
                 place = places[-1]
         return pad_sequence(rows, batch_first=True)
 
-    def loss(self, batch: Batch, sentences: Array) -> Tensor:
-        model = self.learner.model
-        most = self.learner.config.max_length
+    def __call__(self, batch: Batch) -> Tensor:
+        model = self.trained.model
+        most = self.trained.max_length
         scenes = batch.scenes
+        sentences = batch.sentences
         model.eval()
         try:
-            drawn = model.sample(scenes, most)
-        except (NotImplementedError, AttributeError) as error:
-            raise UserError(f"second_stage=self_critical cannot draw from this model: {error}.") from None
+            sampled = model.sample(scenes, most)
+        except NotImplementedError as error:
+            raise UserError(f"second_stage=self_critical cannot sample from this model: {error}.") from None
         greedy = model.generate(scenes, 1, most)
         model.train()
 
         sizes = scenes["events"].tolist() if self.examples.paragraphs else [1] * len(sentences)
         firsts = np.cumsum(sizes) - sizes
-        if self.learner.writes_paragraphs:  # each is then scored as the one sentence of its video
+        if self.trained.model.writes_paragraphs:  # each is then scored as the one sentence of its video
             sizes = [1] * len(sizes)
             scenes = scenes.copy()
             scenes["events"] = torch.tensor(sizes)
             scenes["videos"] = scenes["videos"][firsts]
-        advantage = self._token_advantages(drawn, greedy, sizes, self.examples.owners[sentences[firsts]])
-        tokens = pad_sequence([torch.tensor([*row, self.learner.vocabulary.end]) for row in drawn], batch_first=True)
-        lengths = torch.tensor([len(row) + 1 for row in drawn])
-        chosen = torch.arange(tokens.size(1)) < lengths.clamp(max=most)[:, None]  # a text that was cut drew no end
+        advantage = self._token_advantages(sampled, greedy, sizes, self.examples.owners[sentences[firsts]])
+        tokens = pad_sequence([torch.tensor([*row, self.trained.vocabulary.end]) for row in sampled], batch_first=True)
+        lengths = torch.tensor([len(row) + 1 for row in sampled])
+        chosen = torch.arange(tokens.size(1)) < lengths.clamp(max=most)[:, None]  # a text that was cut has no end
         logp = model.log_probabilities(scenes, tokens, lengths)
         return -WEIGHT * ((advantage * chosen).to(logp) * logp).sum() / int(chosen.sum())

@@ -9,7 +9,7 @@ import subprocess
 from typing import Any
 
 from easyfirst import __version__
-from easyfirst.config import SCRIPTS
+from easyfirst.paths import SCRIPTS
 
 
 @functools.cache

@@ -1,65 +1,85 @@
-"""What a sweep says before it trains: how long it will take, and for a very long one, the smaller choices."""
+"""How long a sweep will take: time a few steps of each kind of run, and multiply."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import heapq
+import math
+import re
+from collections.abc import Mapping, Sequence
 
-from easyfirst.devices import cores
-from easyfirst.errors import how_many
-from easyfirst.study.plans import Plan
-from easyfirst.study.progress import duration, span
-from easyfirst.study.workers import Job
+from easyfirst.config import Config
+from easyfirst.errors import duration, how_many
+from easyfirst.io import digest
+from easyfirst.keys import defaults
+from easyfirst.runs.own_scores import is_own_difficulty
+from easyfirst.runs.splits import training_items
+from easyfirst.study.jobs import Job, dataset_of
+from easyfirst.study.workers import Pool
 
 LONG = 24 * 3600
-START = 5  # seconds for a worker to import torch; METEOR takes about as long again
 QUICK_TABLES = """Real results from a download, in under an hour on two cores:
   bash run_all.sh --download --tables youcook2_speech_ablation --seeds 2    CLearViD's parts (5 MB)
   bash run_all.sh --download --tables flickr8k_quick                        concrete words first (1 GB)"""
+_SMALLER = f"""This is a long job for a CPU. Ctrl-C stops it and loses nothing. To make it smaller:
+  --seeds 1, which gives no verdicts; --tables with fewer tables; or keys such as epochs=10 width=192.
+  --list gives the time of any choice. --demo makes the same tables on generated data. A GPU or --slurm is faster.
+{QUICK_TABLES}"""
 
 
-def wall_seconds(jobs: Sequence[Job], workers: int, on_cpu: bool) -> float:
-    """The runs' schedule; or, if they and the scoring need more than the cores give, their processor time shared."""
-    scoring = sum(job.scoring_seconds for job in jobs)
-    last = jobs[-1].scoring_seconds if jobs else 0
-    scheduled = span(jobs, {job.name: job.seconds for job in jobs}, workers) + last
-    busy = sum(job.seconds * max(1, job.config.threads) for job in jobs) * on_cpu
-    return 2 * START + max(scheduled, scoring, (busy + scoring) / cores())
+def steps_left(job: Job) -> int:
+    config = job.config
+    keys = config.own_stage().optimiser
+    per_epoch = math.ceil(len(training_items(config, dataset_of(config))) / keys.batch_size)
+    logged = re.findall(r'^{"step": (\d+)', job.run.log.read_text(), re.MULTILINE) if job.run.log.exists() else []
+    done = max([*map(int, logged), per_epoch * max(keys.extends, default=0)])
+    return max(0, keys.epochs * per_epoch - done) if job.trains else 0
 
 
-def _needed(jobs: Sequence[Job], names: set[str]) -> list[Job]:
-    teachers = {job.after for job in jobs if job.name in names}
-    return [job for job in jobs if job.name in names | teachers]
+def _trial(config: Config) -> Config:
+    """Return a run that takes steps of the same size, and needs no teacher. It keeps what a user's code may refuse."""
+    keys = config.curriculum
+    own = {"difficulty": keys.difficulty, "easy": keys.easy} if is_own_difficulty(keys.difficulty) else {}
+    shared = defaults("extends", "second_stage", "seed")
+    return config.vanilla().replace(**shared, **own, epochs=100, dropout_ramp=keys.dropout_ramp)
 
 
-def smaller_choices(plans: Sequence[Plan], jobs: Sequence[Job], workers: int) -> list[str]:
-    def time_of(names: set[str]) -> str:
-        return duration(wall_seconds(_needed(jobs, names), workers, on_cpu=True))
-
-    lines = [line for plan in plans for line in plan.stored["lines"] if line["runs"]]
-    choices = []
-    if any(len(line["runs"]) > 1 for line in lines):
-        first = {name for line in lines for name in line["runs"][0]}
-        choices.append(f"--seeds 1: about {time_of(first)}, but no verdicts")
-    for plan in plans if len(plans) > 1 else ():
-        choices.append(f"--tables {plan.stored['name']}: about {time_of(set(plan.configs))}")
-    choices.append("fewer epochs or a narrower model, as in epochs=10 width=192; --list gives the time of any choice")
-    choices.append("--demo for the same tables on generated data, or a GPU, or --slurm")
-    return choices
+def _kind(job: Job) -> str:
+    config = _trial(job.config)
+    keys = config.optimiser
+    sizes = (config.data.folder, keys.batch_size, keys.captions_per_item, keys.precision)
+    return digest(config.flat("model"), sizes, config.curriculum.dropout_ramp, config.curriculum.difficulty)
 
 
-def forecast(plans: Sequence[Plan], jobs: Sequence[Job], workers: int, on_cpu: bool) -> str:
-    seconds = wall_seconds(jobs, workers, on_cpu)
-    runs = how_many(len(jobs), "run")
-    text = f"{runs} to do: about {duration(seconds)}, {workers} at a time, by a short trial on this machine."
-    if any(job.config.patience and job.config.epochs > 25 for job in jobs):
-        text += " Early stopping may shorten that."
-    if not on_cpu and workers > 1:
-        text += " Runs that share a GPU may slow each other."
-    untimed = sum(not job.seconds for job in jobs)
-    if untimed:
-        text += f" That leaves out {how_many(untimed, 'run')} whose trial failed."
-    if on_cpu and seconds > LONG:
-        choices = "".join(f"\n  {choice}" for choice in smaller_choices(plans, jobs, workers))
-        text += f"\nThis is a long job for a CPU. Ctrl-C stops it and loses nothing. Smaller choices:{choices}"
-        text += f"\n{QUICK_TABLES}"
-    return text
+def time_jobs(jobs: Sequence[Job], pool: Pool) -> list[str]:
+    """Give each job that trains its estimate, from a trial of the longest job of its kind. Return the failures."""
+    steps = {job: steps_left(job) for job in jobs}
+    longest = {_kind(job): job for job in sorted(jobs, key=steps.__getitem__) if steps[job]}
+    trials = {Job(job.run, job.label, [_trial(job.config)]): kind for kind, job in longest.items()}
+    step_seconds = {}
+    failures = []
+    for trial, answer in pool.run(list(trials), is_trial=True):
+        step_seconds[trials[trial]] = answer.step_seconds
+        if answer.problem:
+            failures.append(f"{trial.label} cannot train: {answer.problem}")
+    for job in jobs:
+        job.seconds = steps[job] * step_seconds.get(_kind(job), 0)
+    return failures
+
+
+def span(seconds: Mapping[Job, float], workers: int) -> float:
+    """Return when the last job ends, if each free worker takes the next, and none starts before its teacher ends."""
+    free = [0.0] * workers
+    ends: dict[Job, float] = {}
+    for job in sorted(seconds, key=lambda job: job.depth):
+        ends[job] = max([heapq.heappop(free), *(ends.get(earlier, 0) for earlier in job.after)]) + seconds[job]
+        heapq.heappush(free, ends[job])
+    return max(ends.values(), default=0)
+
+
+def forecast(jobs: Sequence[Job], pool: Pool) -> str:
+    seconds = span({job: job.seconds for job in jobs}, len(pool.workers))
+    text = (
+        f"{how_many(len(jobs), 'run')} to do, {len(pool.workers)} at a time. By a short trial, their training steps "
+        f"take about {duration(seconds)}. Validation and decoding add to that, and early stopping may cut it."
+    )
+    return f"{text}\n{_SMALLER}" if pool.on_cpu and seconds > LONG else text

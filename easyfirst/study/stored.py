@@ -5,22 +5,24 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
+from easyfirst import migrate
+from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset
-from easyfirst.data.readers.predictions import read_predictions
 from easyfirst.errors import UserError
-from easyfirst.io import locked, read_json, write_json
+from easyfirst.io import digest, locked, read_json, write_json
+from easyfirst.runs import code
 from easyfirst.runs.folder import Marked, Run
-from easyfirst.runs.scores import SplitScores
+from easyfirst.runs.names import decoding_settings, name_prefix, weight_settings
+from easyfirst.runs.scores import SplitScores, texts_of
 from easyfirst.study.plans import FORMAT
-
-Record = dict[str, Any]  # any stored file's content
 
 
 class RunRecord(TypedDict):
-    """scores/RUN.json."""
+    """scores/RUN.json. Its name follows from its settings, weights and decoding code, so no other run replaces it."""
 
     format: int
-    settings: dict[str, Any]  # the run's identity
+    settings: dict[str, Any]  # of its weights and its decoding
+    weights: NotRequired[str | None]  # their digest
     step: int
     best_step: int
     sentences: int
@@ -38,48 +40,73 @@ class RunRecord(TypedDict):
 
 
 def read_stored(path: Path) -> Any:
-    """A StoredPlan or a RunRecord, or an empty dict if the file does not exist."""
+    """Read a StoredPlan or a RunRecord. It is an empty dict if the file does not exist."""
     content = read_json(path) if path.exists() else {}
     version = content.get("format") if content else FORMAT
-    if version != FORMAT:
-        raise UserError(f"{path} has format {version}, and this easyfirst reads format {FORMAT}. Update it.")
-    return content
+    if version not in (1, FORMAT):
+        raise UserError(f"{path} has format {version}, and this easyfirst reads up to format {FORMAT}. Update it.")
+    return migrate.result(content)
 
 
-def _paragraphs(run: Run, dataset: Dataset, split: str, count: int = 4) -> dict[str, list[str]]:
-    """The reference and the prediction of a few evenly spaced videos."""
-    predictions = read_predictions(run.predictions(split))[0]
-    items = dataset.split(split)
-    chosen = {str(dataset.record(item)["id"]): item for item in items[:: max(1, len(items) // count)][:count]}
-    return {name: [dataset.references(item)[0], " ".join(predictions[name])] for name, item in chosen.items()}
+def _settings(config: Config, dataset: Dataset) -> dict[str, Any]:
+    return weight_settings(config, dataset) | decoding_settings(config)
 
 
-def store_scores(folder: Path, name: str, run: Run, dataset: Dataset, statistics: dict[str, SplitScores]) -> None:
-    """Samples quote the dataset's captions, so they go in a folder of their own."""
-    training = read_json(run.trained)
-    samples = read_json(run.samples)
-    path = folder / "scores" / f"{name}.json"
+def _curves(training: dict[str, Any]) -> dict[str, Any]:
     first = training.get("first_stage_log") or training["log"]  # where the curriculum acts
     validations = {entry["step"]: entry["val"] for entry in first if "val" in entry}
     if first is not training["log"]:
         validations |= {first[-1]["step"] + entry["step"]: entry["val"] for entry in training["log"] if "val" in entry}
     epochs = {entry["epoch"]: entry for entry in first if "loss" in entry}
-    facts = ("step", "best_step", "sentences", "seconds", "versions", "commit", "hardware")
-    record = {
-        "format": FORMAT,
-        "settings": read_json(run.folder / "identity.json"),
-        **{fact: training[fact] for fact in facts},
-        "cpu_seconds": training.get("cpu_seconds"),
-        "code": run.made_by(),
+    return {
         "setup": first[0] | {"parameters": training["log"][0]["parameters"]},
-        "concreteness": samples.pop("concreteness", None),
         "curve": [[step, *(round(v[m], 3) for m in ("bleu1", "bleu4", "cider"))] for step, v in validations.items()],
         "ramps": [[epoch, entry["noise"], entry["dropout"]] for epoch, entry in epochs.items()],
     }
-    if dataset.kind == "video":
-        samples["paragraphs"] = _paragraphs(run, dataset, next(iter(statistics)))
+
+
+def store_scores(folder: Path, run: Run, config: Config, dataset: Dataset, scores: dict[str, SplitScores]) -> str:
+    """Store a run's scores, and return the record's name. Samples quote the dataset, so they have their own folder."""
+    training = read_json(run.trained)
+    settings = _settings(config, dataset)
+    name = f"{name_prefix(config)}-{digest(settings, training.get('weights'), code.decoding(config))[:12]}"
+    samples = read_json(run.samples)
+    facts = ("weights", "step", "best_step", "sentences", "seconds", "cpu_seconds", "versions", "commit", "hardware")
+    record = {
+        "format": FORMAT,
+        "settings": settings | {"format": FORMAT},
+        **{fact: training.get(fact) for fact in facts},
+        "code": run.made_by() and (run.made_by() or {}) | code.after_training(config),
+        "concreteness": samples.pop("concreteness", None),
+        **_curves(training),
+    }
+    captions = {}
+    for split in scores:
+        predictions, references = texts_of(run, config, dataset, split)
+        captions[split] = {item: [texts[0], " ".join(predictions.get(item, []))] for item, texts in references.items()}
+    scores_file = folder / "scores" / f"{name}.json"
+    samples_file = folder / "samples" / f"{name}.json"
     with locked(folder / ".lock"):
-        stored = read_stored(path)
-        same_training = all(stored.get(fact) == record[fact] for fact in ("curve", "best_step", "commit"))
-        write_json(path, record | {"splits": (stored["splits"] if same_training else {}) | statistics}, None)
-        write_json(folder / "samples" / f"{name}.json", samples, None)
+        write_json(scores_file, record | {"splits": read_stored(scores_file).get("splits", {}) | scores}, None)
+        earlier = read_json(samples_file)["captions"] if samples_file.exists() else {}
+        write_json(samples_file, samples | {"captions": earlier | captions}, None)
+    return name
+
+
+def changes_since(record: RunRecord, config: Config) -> list[str]:
+    """List the parts of the code that differ from what made a record's scores on the config's split."""
+    made_by = record.get("code")
+    scorer = record["splits"][config.runtime.splits[0]].get("scorer", "")
+    return code.changed(made_by and made_by | {code.SCORING: scorer}, config)
+
+
+def find_stored(folder: Path, config: Config, dataset: Dataset) -> str | None:
+    """Name the record that has a config's settings and split. Of several, take the one whose code is nearest."""
+    wanted = _settings(config, dataset)
+    found = {}
+    for file in sorted((folder / "scores").glob(f"{name_prefix(config)}-*.json")):
+        record: RunRecord = read_stored(file)
+        is_scored = config.runtime.splits[0] in record["splits"]
+        if is_scored and migrate.has_settings(record["settings"], record["hardware"], wanted, dataset.description):
+            found[file.stem] = (-record["format"], len(changes_since(record, config)))
+    return min(found, key=found.__getitem__, default=None)

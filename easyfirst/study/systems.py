@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from easyfirst.data.readers.predictions import References, Texts
 from easyfirst.errors import UserError, log, unknown
-from easyfirst.io import digest, locked, write_json
+from easyfirst.io import digest, write_json
 from easyfirst.metrics import METRICS, PROTOCOLS, Scorer
 from easyfirst.metrics.predictions import read_matched, read_told, score
 from easyfirst.study.earlier import write_plan
-from easyfirst.study.plans import FORMAT, Plan, PlanLine, StoredPlan
+from easyfirst.study.plans import FORMAT, PlanLine, StoredPlan
 from easyfirst.study.table_specs import Claim
 
 NAME = "compare_systems"
@@ -126,7 +126,6 @@ def store(
     for line in lines:
         twin = next(other for other in lines if sorted(other["runs"]) == sorted(line["runs"]))
         if twin is not line:
-            line["same_as"] = twin["row"]
             line["note"] = f"{line['note']} Its predictions are those of {twin['row']}.".strip()
     baseline, *others = systems
     expect = "lower" if metric == "re4" else "higher"
@@ -152,6 +151,5 @@ def store(
         margins={metric: margin} if margin else {},
         given_files=True,
     )
-    with locked(folder / ".lock"):
-        write_plan(Plan(folder, plan), "")
+    write_plan(folder, plan)
     return plan

@@ -2,319 +2,209 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Annotated, Any, Literal, TypedDict, get_args
 
-from easyfirst import metrics as scoring
-from easyfirst.config import CONFIGS, CURRICULUM_KEYS, FLOOR, KEYS, Config, checked, locate
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from easyfirst.config_files import is_bundled, locate
 from easyfirst.errors import UserError, unknown
-from easyfirst.io import expecting, read_yaml
-from easyfirst.study import grids
+from easyfirst.io import read_yaml
+from easyfirst.metrics import registry
+from easyfirst.paths import CONFIGS
 
-TABLES = CONFIGS / "tables"
+TABLES = (CONFIGS / "tables" / "papers", CONFIGS / "tables" / "ours")
 REGRESSION = ["a", "b", "r", "saving", "saving_without_intercepts"]
-METRICS = [
-    *(name + tokens for tokens in ("", "_mart", "_vltint") for name in scoring.METRICS),
-    "div2",
-    "re4",
-    "early_bleu1",
-    "early_bleu4",
-    "hit20",
-    "mean_rank",
-    "pair_recall",
-    "verb_recall",
-    "noun_recall",
-    "opposites",
-    "loss_concrete",
-    "loss_other",
-    "swap_concrete",
-    "swap_other",
-    "parameters",
-    "minutes",
-    "cpu_minutes",
-]
 MOST_SEEDS = 1000
 _RESERVED = ("claims", "all_tables")  # a results folder has files of these names
-_TEXT_KEYS = (
-    "set",
-    "average",
-    "name",
-    "title",
-    "note",
-    "group",
-    "baseline",
-    "claim",
-    "row",
-    "against",
-    "config",
-    "base",
-)
-_LAYOUT = "`config`, a list of `metrics`, and `rows` that each have a `name`; docs/extending.md has an example"
 
-
-Spec = dict[str, Any]  # a table or a row as its YAML has it, not yet checked
-Overrides = dict[str, Any]  # config keys and their values
+Seeds = Annotated[int, Field(ge=1, le=MOST_SEEDS)]
+Sizes = list[Annotated[int, Field(ge=0)]]
+Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Figure = Literal["curves", "sizes", "effects", "ramps", "ladder", "paragraphs"]
 
 
 class Claim(TypedDict):
+    """A claim as a plan stores it."""
+
     claim: str
     row: str
     against: str
     metric: str
-    expect: str  # higher or lower
+    expect: str
 
 
-class RowSpec(TypedDict):
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """Refuse a misspelt key, and take one without a value as not given."""
+        if not isinstance(given, dict):
+            return given
+        _one_of("key", given, cls.model_fields)
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class ClaimSpec(Part):
+    claim: str
+    row: str
+    against: str = ""  # by default the row's baseline
+    metric: str = ""  # by default the table's `compare_on`
+    expect: Literal["higher", "lower"] = "higher"
+
+
+class RowSpec(Part):
     name: str
-    set: Overrides  # with those of `use` merged in
-    average: list[Overrides]
-    paper: dict[int | None, dict[str, float]]  # by size and metric
-    use: NotRequired[str | list[str]]
-    config: NotRequired[str]
-    seeds: NotRequired[int]
-    note: NotRequired[str]
-    paper_metrics: NotRequired[list[str]]
-    paper_note: NotRequired[str]
-    quoted: NotRequired[bool]
-    subsets_only: NotRequired[bool]
-    group: NotRequired[str]  # its rows are compared with its first, and with a floor on that row's items
+    config: str = ""
+    use: Names = []  # presets
+    set: dict[str, Any] = {}
+    average: list[dict[str, Any]] = Field(default=[{}], min_length=1)  # overrides whose runs are averaged for each seed
+    seeds: Seeds | None = None
+    group: str = ""  # its rows are compared with its first
+    note: str = ""
+    subsets_only: bool = False
+    quoted: bool = False  # it is not run
+    paper: list[float | None | list[float | None]] = []  # the printed values; with `sizes`, those of each size
+    paper_metrics: list[str] = []
+    paper_note: str = ""
 
 
-class TableSpec(TypedDict):
-    """A checked table, with its defaults filled in."""
-
-    name: str
-    title: str
-    kind: str
+class TableSpec(Part):
     config: str
-    set: Overrides
-    split: str
-    metrics: list[str]
-    compare_on: str
-    baseline: str
-    rows: list[RowSpec]
-    claims: list[Claim]
-    seeds: int
-    first_seed: int
-    figures: list[str]
-    base: NotRequired[str]
-    note: NotRequired[str]
-    quotes: NotRequired[str | None]
-    paper_metrics: NotRequired[list[str]]
-    sizes: NotRequired[list[int]]
-    demo_sizes: NotRequired[list[int]]
-    demo_seeds: NotRequired[int]  # on demo data, in place of one; such a table is no part of a sweep over real data
-    saving_at: NotRequired[int]
-    floor: NotRequired[bool]
-    grid: NotRequired[bool]  # some of its rows come from lists of values
-    own_subsets: NotRequired[bool]  # each seed draws its own training subset
-    margins: NotRequired[dict[str, float]]  # by metric, the largest difference that is of no interest
+    metrics: list[str] = Field(min_length=1)
+    rows: list[RowSpec] = Field(min_length=1)
+    title: str = ""
+    note: str = ""
+    kind: Literal["scores", "regression", "words"] = "scores"
+    set: dict[str, Any] = {}
+    split: Literal["val", "test"] = "test"
+    baseline: str = ""  # by default the first row
+    compare_on: str = ""  # by default the first metric
+    claims: list[ClaimSpec] = []
+    margins: dict[str, Annotated[float, Field(gt=0)]] = {}
+    seeds: Seeds = 3
+    first_seed: int = Field(0, ge=0, lt=2**31)
+    demo_seeds: Seeds | None = None  # such a table is no part of a sweep over real data
+    own_subsets: bool = False  # each seed draws its own training subset
+    sizes: Sizes = []
+    demo_sizes: Sizes = []
+    saving_at: int | None = Field(None, ge=1)
+    floor: bool | None = None  # whether to add the nearest-neighbour baseline; by default, on real data
+    figures: list[Figure] = []
+    quotes: str = ""  # the benchmark on which the paper's values were measured
+    paper_metrics: list[str] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> TableSpec:
+        is_regression = self.kind == "regression"
+        names = [row.name for row in self.rows]
+        self.baseline = self.baseline or names[0]
+        self.compare_on = self.compare_on or ("saving" if is_regression else self.metrics[0])
+        if len(set(names)) < len(names):
+            raise UserError("two rows have the same name.")
+        sides = [side for claim in self.claims for side in (claim.row, claim.against) if side]
+        _one_of("row", [self.baseline, *sides], names)
+
+        metrics = [*registry.names(), *(name for name in self.metrics if "/" in name)]  # pairs of opposites
+        judged = [self.compare_on, *(claim.metric for claim in self.claims if claim.metric)]
+        _one_of("metric", self.metrics, metrics)
+        _one_of("metric", judged, REGRESSION if is_regression else metrics)
+        _one_of("metric", self.margins, metrics + REGRESSION)
+        if is_regression and (len(set(self.sizes)) < 2 or any(row.group for row in self.rows)):
+            raise UserError("a regression needs two or more `sizes`, and its rows take no `group`.")
+        for row in self.rows:
+            for size in self.sizes or [None]:
+                self.printed(row, size)
+        return self
+
+    def baseline_of(self, name: str) -> str:
+        """Return the row that a row is compared with: its group's first, or else the table's baseline."""
+        group = next(row.group for row in self.rows if row.name == name)
+        return next(row.name for row in self.rows if row.group == group) if group else self.baseline
+
+    def printed(self, row: RowSpec, size: int | None) -> dict[str, float]:
+        """Return the paper's values for a row at a training size."""
+        found: Any = row.paper
+        if self.sizes and self.kind != "regression":
+            found = dict(zip(self.sizes, row.paper, strict=False)).get(size or 0, [])
+        values = found if isinstance(found, list) else [found]
+        names = row.paper_metrics or self.paper_metrics or self.metrics
+        if values and (len(values) != len(names) or any(isinstance(value, list) for value in values)):
+            raise UserError(f"row {row.name} needs a `paper` value for each of {len(names)} metrics.")
+        return {name: value for name, value in zip(names, values, strict=False) if value is not None}
+
+    def stated_claims(self) -> list[Claim]:
+        return [
+            Claim(
+                claim=claim.claim,
+                row=claim.row,
+                against=claim.against or self.baseline_of(claim.row),
+                metric=claim.metric or self.compare_on,
+                expect=claim.expect,
+            )
+            for claim in self.claims
+        ]
 
 
-def bundled() -> list[str]:
-    return sorted(file.stem for file in TABLES.glob("*.yaml"))
-
-
-def presets() -> dict[str, dict[str, Any]]:
-    """The named sets of overrides that rows and `sweep.py --compare` use. Each difficulty and pacing is one."""
-    named = read_yaml(CONFIGS / "presets" / "curricula.yaml")
-    for key in ("difficulty", "pacing"):
-        for choice in KEYS[key].metadata["choices"]:
-            if choice not in (KEYS[key].default, "loss"):
-                named.setdefault(choice, {key: choice})
-    return named
-
-
-def _one_of(what: str, values: Sequence[object], choices: Sequence[object], where: object) -> None:
+def _one_of(what: str, values: Iterable[object], choices: Iterable[object]) -> None:
     for value in values:
         if value not in choices:
-            raise UserError(f"{where}: {unknown(what, value, choices)}")
+            raise unknown(what, value, choices)
 
 
-def _used(names: str | Sequence[str], where: object) -> dict[str, Any]:
-    known = presets()
-    spelt = {name.lower(): name for name in known}
-    names = [spelt.get(str(name).lower(), name) for name in ([names] if isinstance(names, str) else names)]
-    _one_of("curriculum", names, list(known), where)
-    return {key: value for name in names for key, value in known[name].items()}
+def validated(content: dict[str, Any], where: object) -> TableSpec:
+    try:
+        return TableSpec.model_validate(content)
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ", ".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"][:3])
+        problem = "Input should be `key: value` pairs" if first["type"] == "model_type" else first["msg"]
+        if first["loc"][0] == "figures" and first["type"] == "literal_error":
+            problem = str(unknown("figure", first["input"], get_args(Figure))).rstrip(".")
+        raise UserError(f"{where}: at {place}: {problem}. docs/extending.md has an example of a table.") from None
 
 
-def _printed(row: Spec, spec: Spec) -> dict[int | None, dict[str, float]]:
-    """A row's quoted values by size and metric, so that they stay right in a table that inherits the row."""
-    if "paper" not in row:
-        return {}
-    sized = spec.get("sizes") and spec.get("kind") != "regression"
-    names = row.get("paper_metrics") or spec.get("paper_metrics") or spec["metrics"]
-    found = {}
-    for size, values in zip(spec["sizes"], row["paper"], strict=False) if sized else [(None, row["paper"])]:
-        values = values if isinstance(values, list) else [values]
-        if len(values) != len(names):
-            raise ValueError(f"row {row['name']} has {len(values)} `paper` values for {len(names)} metrics")
-        found[size] = {name: float(value) for name, value in zip(names, values, strict=True) if value is not None}
-    return found
-
-
-def _read(path: Path, below: tuple[Path, ...] = ()) -> Spec:
+def _read(path: Path, below: Sequence[Path] = ()) -> dict[str, Any]:
+    """Read a table on top of its bases, with each config found from the file that names it."""
     if path.resolve() in below:
         raise UserError(f"{path} is its own base. Give it another name or another base.")
-    own = read_yaml(path, _TEXT_KEYS)
-    base = _read(locate(str(own["base"]), TABLES, path.parent), (*below, path.resolve())) if "base" in own else {}
-    with expecting(path, _LAYOUT):
-        for part in (own, *own.get("rows", ())):
-            if "config" in part:
-                part["config"] = str(locate(part["config"], beside=path.parent if path.parent != TABLES else CONFIGS))
-        for row in own.get("rows", ()):
-            row["paper"] = _printed(row, base | own)
+    own = read_yaml(path, text_keys=None)
+    base_name = own.pop("base", None)
+    base = _read(locate(str(base_name), TABLES, path.parent), (*below, path.resolve())) if base_name else {}
+    rows = own.get("rows")
+    for part in (own, *(rows if isinstance(rows, list) else ())):
+        if isinstance(part, dict) and isinstance(part.get("config"), str):
+            part["config"] = str(locate(part["config"], beside=CONFIGS if is_bundled(path) else path.parent))
+    if "rows" not in own and own.keys() & {"metrics", "paper_metrics", "sizes"}:
+        return _with_inherited_values(base, own)
     return base | own
 
 
-def _check(spec: Spec, where: object) -> None:
-    rows = spec["rows"]
-    claims = spec["claims"]
-    fitted = spec["kind"] == "regression"
-    _one_of("key", list(spec), [key for key in TableSpec.__annotations__ if key not in ("name", "grid")], where)
-    _one_of("key", [key for row in rows for key in row], list(RowSpec.__annotations__), where)
-    _one_of("key", [key for claim in claims for key in claim], list(Claim.__annotations__), where)
-    _one_of("kind", [spec["kind"]], ("scores", "regression", "words"), where)
-    _one_of("split", [spec["split"]], ("val", "test"), where)
-    _one_of("figure", spec["figures"], ("curves", "sizes", "effects", "ramps", "ladder", "paragraphs"), where)
-    _one_of("expectation", [claim["expect"] for claim in claims], ("higher", "lower"), where)
-    names = [row["name"] for row in rows]
-    _one_of("row", [spec["baseline"], *(claim[side] for claim in claims for side in ("row", "against"))], names, where)
-    metrics = METRICS + [name for name in spec["metrics"] if "/" in name]  # pairs of opposites
-    _one_of("metric", spec["metrics"], metrics, where)
-    _one_of("metric", [spec["compare_on"], *(c["metric"] for c in claims)], REGRESSION if fitted else metrics, where)
-    counts = [
-        spec["seeds"],
-        spec.get("saving_at", 1),
-        spec.get("demo_seeds", 1),
-        *(row.get("seeds", 1) for row in rows),
+def _with_inherited_values(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Keep inherited rows' printed values under the metrics and sizes that they were printed for."""
+    if not base.get("rows"):
+        return base | own
+    names = base.get("paper_metrics") or base.get("metrics")
+    fits = own.get("sizes", base.get("sizes")) == base.get("sizes") and own.get("kind") in (None, base.get("kind"))
+    rows = [
+        {"paper_metrics": names} | row | ({} if fits else {"paper": []}) if isinstance(row, dict) else row
+        for row in base["rows"]
     ]
-    offsets = [spec["first_seed"], *(spec.get("sizes") or ()), *(spec.get("demo_sizes") or ())]
-    if not all(type(n) is int for n in counts + offsets) or min(counts) < 1 or min(offsets) < 0:
-        raise ValueError("seeds, first_seed, sizes and saving_at must be whole numbers")
-    for key in ("floor", "own_subsets"):
-        if not isinstance(spec.get(key, True), bool):
-            raise ValueError(f"`{key}` must be true or false")
-    margins = spec.get("margins", {})
-    _one_of("metric", list(margins.keys()), metrics + REGRESSION, where)
-    if not all(type(margin) in (int, float) and 0 < margin < math.inf for margin in margins.values()):
-        raise ValueError("each of `margins` must be a number above 0")
-    if fitted and any("group" in row for row in rows):
-        raise ValueError("a regression has one baseline, so its rows take no `group`")
-    if (
-        max(spec["seeds"], spec.get("demo_seeds", 1), *(row.get("seeds", 1) for row in rows)) > MOST_SEEDS
-        or spec["first_seed"] >= 2**31
-    ):
-        raise ValueError(f"the limits are {MOST_SEEDS} seeds, and a first_seed below {2**31}")
-    if fitted and len(set(spec.get("sizes") or ())) < 2:
-        raise ValueError("a regression needs two or more `sizes`")
+    return base | own | {"rows": rows}
 
 
-def baselines(rows: Sequence[Mapping[str, Any]], baseline: str) -> dict[str, str]:
-    """For each row, the row that it is compared with: its group's first, or else the table's baseline."""
-    firsts = {row["group"]: row["name"] for row in reversed(rows) if "group" in row}
-    return {row["name"]: firsts.get(row.get("group"), baseline) for row in rows}
+def bundled() -> list[str]:
+    return sorted(file.stem for folder in TABLES for file in folder.glob("*.yaml"))
 
 
-def completed(spec: Spec, name: str, where: object, axes: grids.Axes | None = None) -> TableSpec:
-    """`axes` are further lists of values, for all rows."""
-    with expecting(where, _LAYOUT):
-        for key in ("metrics", "rows", "claims", "figures", "sizes", "demo_sizes"):
-            if not isinstance(spec.get(key) or [], list):
-                raise TypeError(f"`{key}` must be a list")
-        rows = [{"average": [{}], "paper": {}} | row | {"name": str(row["name"])} for row in spec["rows"]]
-        spec = spec | {"rows": rows, "baseline": str(spec.get("baseline", rows[0]["name"]))}
-        if len({row["name"] for row in rows}) < len(rows):
-            raise ValueError("two rows have the same name")
-        spec = grids.expanded(spec, baselines(rows, spec["baseline"]), where, axes)
-        grid = spec.pop("grid", False)
-        rows = spec["rows"]
-        for row in rows:
-            row["set"] = _used(row.get("use", []), where) | checked(row.get("set", {}), where)
-            row["average"] = [checked(values, where) for values in row["average"]]
-        compare_on = "saving" if spec.get("kind") == "regression" else spec["metrics"][0]
-        spec = {"kind": "scores", "split": "test", "seeds": 3, "first_seed": 0, "compare_on": compare_on} | spec
-        spec |= {"title": str(spec.get("title", name))}
-        spec |= {"set": checked(spec.get("set", {}), where), "config": str(spec["config"])}
-        against = baselines(rows, spec["baseline"])
-        defaults = {"metric": spec["compare_on"], "expect": "higher"}
-        claims = [
-            defaults | {"against": against.get(str(claim["row"]), spec["baseline"]), "claim": claim["claim"]} | claim
-            for claim in spec.get("claims") or ()
-        ]
-        spec |= {"claims": [{k: str(v) for k, v in c.items()} for c in claims], "figures": spec.get("figures") or []}
-        _check(spec, where)
-    return cast(TableSpec, spec | {"name": name} | ({"grid": True} if grid else {}))
-
-
-def load(name: str, axes: grids.Axes | None = None) -> TableSpec:
+def load(name: str) -> tuple[str, TableSpec]:
+    """Return a table's name and its checked content."""
     path = locate(name, TABLES)
     if path.stem.lower() in _RESERVED:
         raise UserError(f"{path}: the report has a file of its own named {path.stem}. Rename the table.")
-    return completed(_read(path), path.stem, path, axes)
-
-
-def _controls(name: str, values: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each control differs from its curriculum in the order alone, or in the noise's schedule."""
-    difficulty = values.get("difficulty", "none")
-    controls = {}
-    if difficulty not in ("none", "random", "self_paced") and not values.get("reverse"):
-        controls[f"{name}, reversed"] = values | {"selection": "hard", "reverse": True}
-    if difficulty not in ("none", "random"):
-        controls[f"{name}, random order"] = values | {"selection": "hard", "reverse": False, "difficulty": "random"}
-    elif values.get("noise") == "ramp":
-        controls[f"{name}, fixed noise"] = values | {"noise": "fixed"}
-    return controls
-
-
-def _varied(name: str, values: Overrides, tried: Mapping[str, Overrides], axes: grids.Axes) -> grids.Axes:
-    """Vanilla takes none of a curriculum's lists, and a control none for the keys that make it one."""
-    if name == "vanilla":
-        return {}
-    curriculum = tried.get(name) or tried[name.rpartition(", ")[0]]
-    return {key: choices for key, choices in axes.items() if values.get(key) == curriculum.get(key)}
-
-
-def comparison(
-    config_file: str, config: Config, kind: str, chosen: Sequence[str], axes: grids.Axes | None = None
-) -> TableSpec:
-    """The table that asks whether these curricula help: each beside vanilla and its controls.
-
-    A list for a curriculum's key repeats the curricula. Any other list repeats vanilla too, which is then tuned alike.
-    """
-    varied = {name: values for name, values in (axes or {}).items() if name in (*CURRICULUM_KEYS, "ramp_epochs")}
-    shared = {name: values for name, values in (axes or {}).items() if name not in varied}
-    if config.model == FLOOR:
-        raise UserError(f"model={FLOOR} trains nothing, so no curriculum can change it. Every comparison shows it.")
-    choice = ("difficulty", "level", "selection", "reverse", "pacing", "noise", "dropout_ramp")
-    used = {key for name in chosen for key in _used(name.split("+"), "--compare")}  # such as mish
-    plain = {name: getattr(Config, name) for name in (*choice, *sorted(used))}
-    own = {name: getattr(config, name) for name in choice}
-    tried = {"as configured": own} if not chosen and own != plain else {}
-    for name in chosen or ([] if tried else ["concreteness"]):
-        tried[name] = plain | _used(name.split("+"), "--compare")
-    rows = {"vanilla": plain} | tried
-    for name, values in tried.items():
-        rows |= {label: control for label, control in _controls(name, values).items() if control not in rows.values()}
-    metrics = {
-        "image": ["cider", "bleu4", "meteor", "rouge_l"],
-        "pose": ["bleu4", "cider"],
-        "video": ["cider_mart", "bleu4_mart", "meteor_mart", "rouge_l_mart", "div2", "re4"],
-    }
-    if config.recall:
-        metrics["pose"].append("pair_recall")
-    if config.retrieval:
-        metrics["pose"] += ["hit20", "mean_rank"]
-    spec = {
-        "title": f"Does a curriculum help {Path(config_file).stem}?",
-        "config": config_file,
-        "metrics": metrics[kind],
-        "rows": [{"name": name, "set": values | _varied(name, values, tried, varied)} for name, values in rows.items()],
-        "figures": ["effects", "curves"],
-        "floor": True,
-        "claims": [{"claim": f"{name} beats vanilla", "row": name} for name in rows if name != "vanilla"],
-    }
-    return completed(spec, f"compare_{Path(config_file).stem}", "--compare", shared)
+    return path.stem, validated(_read(path), path)

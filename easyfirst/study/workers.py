@@ -1,154 +1,135 @@
-"""Running jobs on this machine's cores or GPUs: teachers before students, and no failure stops the rest."""
+"""Running jobs on this machine's cores or GPUs. Only the workers touch a GPU, and no failure stops the rest."""
 
 from __future__ import annotations
 
-import contextlib
-import multiprocessing
-import os
 import signal
-import threading
+import subprocess
+import sys
 import time
-import traceback
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
 
-from tqdm import tqdm
+import torch
 
-from easyfirst.config import Config
-from easyfirst.errors import Stopped, UserError, stop_on_signals
+from easyfirst.devices import cores, find_device, threads_each
+from easyfirst.errors import log
+from easyfirst.paths import SCRIPTS
+from easyfirst.study.jobs import Job
+from easyfirst.study.serving import Answer, order_for
 
-_BUSY = "busy"
 GRACE_SECONDS = 60  # for a worker to save its checkpoint
+WORKERS_ON_A_GPU = 4  # one of these small models leaves a GPU idle between launches
 
 
-@dataclass
-class Job:
-    name: str
-    config: Config
-    after: str | None = None  # its teacher's name, or its first stage's
-    seconds: float = 0.0  # as estimated, for a worker
-    scoring_seconds: float = 0.0  # and for the sweep's own process
-
-    @property
-    def earlier_role(self) -> str:
-        return "its first stage" if self.config.first_stage() else "its teacher"
+def worker_devices(device: str, count: int | None) -> list[str]:
+    """Name each worker's device: one worker for each core, or a few for each GPU."""
+    chosen = find_device(device)
+    if chosen.type == "cpu":
+        return ["cpu"] * (count or cores())
+    gpus = [device] if chosen.index is not None else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    count = count or max(len(gpus), min(cores(), WORKERS_ON_A_GPU * len(gpus)))
+    return [gpus[i % len(gpus)] for i in range(count)]
 
 
-def _serve(pipe: Connection, work: Callable[[Config], object]) -> None:
-    """A worker: answers each config with "" or what went wrong. If the sweep dies, it saves and stops too."""
+class Worker:
+    """A process of train.py, which starts with its first job."""
 
-    def watch_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.process: subprocess.Popen[bytes] | None = None
+        self.connection: Connection
+        self.job: Job | None = None
 
-    with contextlib.suppress(Stopped, EOFError, ConnectionError):
-        stop_on_signals()
-        tqdm.set_lock(threading.RLock())  # its default is a semaphore, which leaving at once would leak
-        # A signal that another thread takes does not wake this one. So the watcher takes none, and waits are short.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
-        threading.Thread(target=watch_parent, daemon=True).start()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        while True:
-            if not pipe.poll(0.2):
-                continue
-            config = pipe.recv()
-            answer = ""
-            try:
-                work(config)
-            except BlockingIOError:
-                answer = _BUSY
-            except (UserError, OSError) as error:
-                answer = str(error)
-            except Exception as error:  # a bug, or no memory: show where, and go on to the other runs
-                traceback.print_exc()
-                answer = f"{type(error).__name__}: {error}"
-            pipe.send(answer)
-    os._exit(0)  # everything is on disk, and a second signal must not interrupt the interpreter's clean-up
+    def start(self, job: Job, threads: int, is_trial: bool) -> None:
+        if not self.process:
+            self.connection, theirs = Pipe()
+            command = [sys.executable, str(SCRIPTS / "train.py"), "--worker", str(theirs.fileno())]
+            interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, so Ctrl-C cannot break its imports
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()])
+            signal.signal(signal.SIGINT, interrupt)
+            theirs.close()
+        self.job = job
+        configs = [each.replace(device=self.device, threads=each.runtime.threads or threads) for each in job.configs]
+        self.connection.send(order_for(configs, is_trial))
 
-
-class _Worker:
-    def __init__(self, work: Callable[[Config], object]) -> None:
-        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, work))
-        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, so Ctrl-C cannot break its imports
-        self.process.start()
-        signal.signal(signal.SIGINT, interrupt)
-        theirs.close()
+    def answer(self) -> Answer:
+        assert self.process
+        try:
+            answer: Answer = self.connection.recv()
+        except (EOFError, ConnectionError):
+            status = self.process.wait()
+            was_killed = status == -signal.SIGKILL  # which is how Linux ends a process that exhausts the memory
+            answer = Answer(f"its process died with status {status}", "with fewer workers" if was_killed else "")
+        if answer.problem:  # a CUDA fault would fail every later job of this process
+            self.process.kill()
+            self.process.communicate()
+            self.process = None
+        self.job = None
+        return answer
 
 
-def _stop(processes: Sequence[BaseProcess]) -> None:
-    """Ask again every second: of two signals that come together, a library's thread can take both and wake nobody."""
-    deadline = time.monotonic() + GRACE_SECONDS
-    while (alive := [process for process in processes if process.is_alive()]) and time.monotonic() < deadline:
-        for process in alive:
-            process.terminate()
-        again = time.monotonic() + 1
-        for process in alive:
-            process.join(max(0, again - time.monotonic()))
-    for process in alive:
-        process.kill()
+class Pool:
+    def __init__(self, devices: Sequence[str]) -> None:
+        self.workers = [Worker(device) for device in devices]
+        self.on_cpu = devices[0] == "cpu"
+        self.threads = threads_each(len(devices)) if self.on_cpu else 1
 
+    def __enter__(self) -> Pool:
+        return self
 
-def run_jobs(
-    jobs: Sequence[Job],
-    devices: Sequence[str],
-    work: Callable[[Config], object],
-    tick: Callable[[Sequence[Job]], object] = lambda running: None,
-) -> Generator[tuple[Job, str], None, None]:
-    """Yield each job as it ends, with "" or why it failed. There is one worker for each entry of `devices`.
+    def __exit__(self, *exception: object) -> None:
+        """Ask again every second: of two signals that come together, a library's thread can take both."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        processes = [worker.process for worker in self.workers if worker.process]
+        asked = 0.0
+        while alive := [process for process in processes if process.poll() is None]:
+            if time.monotonic() > asked + 1:
+                asked = time.monotonic()
+                for process in alive:
+                    process.send_signal(signal.SIGTERM if asked < deadline else signal.SIGKILL)
+            time.sleep(0.02)
+        for process in processes:
+            process.communicate()
 
-    `work` raises BlockingIOError while another sweep has the run; the job is then tried again later.
-    `tick` hears of the running jobs about once a second.
-    """
-    waiting = list(jobs)
-    unfinished = {job.name for job in jobs}
-    failed = set[str]()
-    workers = dict[int, _Worker]()
-    running = dict[int, Job]()
-    retry_at = dict[str, float]()
-    ended: list[tuple[Job, str]] = []
-    try:
-        while waiting or running or ended:
-            for job in [job for job in waiting if job.after in failed]:
-                waiting.remove(job)
-                failed.add(job.name)  # and so do any that wait for it
-                ended.append((job, f"{job.earlier_role}, {job.after}, failed"))
-            for slot in set(range(len(devices))) - running.keys():
-                ready = (j for j in waiting if j.after not in unfinished and retry_at.get(j.name, 0) < time.monotonic())
-                chosen = next(ready, None)
-                if chosen:
-                    waiting.remove(chosen)
-                    running[slot] = chosen
-                    if slot not in workers or not workers[slot].process.is_alive():
-                        workers[slot] = _Worker(work)
-                    workers[slot].pipe.send(replace(chosen.config, device=devices[slot]))
-            tick(list(running.values()))
+    def _retire(self, worker: Worker, answer: Answer) -> bool:
+        """Take a worker away after it found no room on its device, unless it is the last one there."""
+        peers = sum(other.device == worker.device for other in self.workers) - 1
+        if answer.retry != "with fewer workers" or not peers:
+            return False
+        self.workers.remove(worker)
+        log(f"A run found no room ({answer.problem}). It starts again, with {peers} at a time on {worker.device}.")
+        return True
+
+    def run(
+        self, jobs: Sequence[Job], tick: Callable[[Sequence[Job]], object] | None = None, is_trial: bool = False
+    ) -> Iterator[tuple[Job, Answer]]:
+        """Yield each job as it ends. `tick` is told of the running jobs about once a second."""
+        waiting = dict.fromkeys(jobs, 0.0)  # with the time before which each must not start
+        unfinished = set(jobs)
+        failed = set[Job]()
+        ended: list[tuple[Job, Answer]] = []
+        while unfinished or ended:
+            for job in [job for job in waiting if failed.intersection(job.after)]:
+                del waiting[job]
+                unfinished.remove(job)
+                failed.add(job)
+                ended.append((job, Answer("the run that it builds on failed")))
+            ready = [job for job, at in waiting.items() if at < time.monotonic() and unfinished.isdisjoint(job.after)]
+            for worker, job in zip([worker for worker in self.workers if not worker.job], ready, strict=False):
+                del waiting[job]
+                worker.start(job, self.threads, is_trial)
+            running = {worker.connection: (worker, worker.job) for worker in self.workers if worker.job}
+            if tick:
+                tick([job for _, job in running.values()])
             if ended:  # only now, so that the workers are busy while the caller scores
                 yield ended.pop(0)
-            pipes: dict[Any, int] = {workers[slot].pipe: slot for slot in running}
-            for pipe in wait(list(pipes), 0 if ended or not (waiting or running) else 1):
-                job = running.pop(pipes[pipe])
-                worker = workers[pipes[pipe]]
-                try:
-                    answer = worker.pipe.recv()
-                except (EOFError, ConnectionError):
-                    worker.process.join()
-                    answer = f"its process died with status {worker.process.exitcode}; it may have run out of memory"
-                if answer == _BUSY:
-                    waiting.append(job)
-                    retry_at[job.name] = time.monotonic() + 1
-                    continue
-                if answer:  # a CUDA fault would fail every later job of this process
-                    worker.process.kill()
-                    worker.process.join()
-                unfinished.discard(job.name)
-                failed.update([job.name] if answer else [])
-                ended.append((job, answer))
-    finally:
-        _stop([worker.process for worker in workers.values()])
+
+            for connection in wait(list(running), 0 if ended or not unfinished else 1):
+                worker, job = running[connection]  # type: ignore[index]
+                answer = worker.answer()
+                if answer.retry == "later" or self._retire(worker, answer):
+                    waiting[job] = time.monotonic() + 1
+                else:
+                    unfinished.remove(job)
+                    failed.update([job] if answer.problem else [])
+                    ended.append((job, answer))

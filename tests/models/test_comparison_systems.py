@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from easyfirst.runs.idle import effective
 from helpers import ROOT
 from video_batches import lively
 
@@ -24,7 +25,6 @@ from easyfirst.flat.models import length_mask
 from easyfirst.io import read_json
 from easyfirst.runs import decoding
 from easyfirst.runs.folder import Run
-from easyfirst.runs.idle import effective
 from easyfirst.runs.names import identity, run_name
 from easyfirst.runs.trained_model import TrainedModel
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from easyfirst.runs.catalogue import MODELS
 from helpers import ROOT
 
 import sweep
@@ -14,7 +15,6 @@ import train
 from easyfirst import devices
 from easyfirst.config import FLOOR
 from easyfirst.data.dataset import Dataset
-from easyfirst.runs.catalogue import MODELS
 from easyfirst.runs.names import run_name
 
 GB = 1 << 30

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
+from easyfirst.runs.catalogue import MODELS, entry
 
 import sweep
 import train
@@ -14,7 +15,6 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.errors import Stopped, UserError
 from easyfirst.flat.baselines import AdvInf
 from easyfirst.io import read_json
-from easyfirst.runs.catalogue import MODELS, entry
 from easyfirst.runs.checkpoints import load_checkpoint
 from easyfirst.runs.folder import Run
 from easyfirst.runs.trained_model import TrainedModel

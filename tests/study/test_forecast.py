@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import pytest
+from easyfirst.study.costs import Rates, Sizes, run_seconds
 from helpers import ROOT
 
 import sweep
 from easyfirst.config import Config
 from easyfirst.report.formats import summary
 from easyfirst.study import forecast, progress, table_specs
-from easyfirst.study.costs import Rates, Sizes, run_seconds
 from easyfirst.study.plans import Request, make_plan
 from easyfirst.study.verdicts import load_tables
 from easyfirst.study.workers import Job

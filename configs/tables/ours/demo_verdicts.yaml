@@ -2,7 +2,7 @@
 title: "Demo: do concrete words first help, on 40 generated images?"
 config: coco_vanilla
 demo_seeds: 5
-set: {model: every_step, scheduled_sampling: 0, subset: 40, width: 32, beam: 1, retrieval: false, validate_steps: 1000}
+set: {model: every_step, subset: 40, width: 32, beam: 1, retrieval: false, validate_steps: 1000}
 metrics: [cider, bleu4]
 figures: [effects]
 rows:

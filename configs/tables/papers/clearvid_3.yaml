@@ -2,7 +2,7 @@ title: "CLearViD, Table 3: systems on YouCook2"
 base: clearvid_1
 config: youcook2_vltint
 quotes: youcook2
-split: val
+split: test  # the dataset's val split, which the paper reports; a part of the training set picks the checkpoints
 rows:
   - name: Vanilla Transformer
     config: youcook2_vanilla

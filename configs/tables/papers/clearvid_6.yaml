@@ -2,7 +2,7 @@ title: "CLearViD, Table 6: ablations on YouCook2"
 base: clearvid_4
 config: youcook2_vltint
 quotes: youcook2
-split: val
+split: test  # the dataset's val split, which the paper reports; a part of the training set picks the checkpoints
 figures: [effects]
 rows:
   - {name: VLTinT, paper: [17.94, 34.55, 48.70, 9.40, 67.36, 4.29]}

@@ -2,7 +2,7 @@ title: "CLearViD, Table 9: scheduled and fixed noise on YouCook2"
 base: clearvid_7
 config: youcook2_vltint
 quotes: youcook2
-split: val
+split: test  # the dataset's val split, which the paper reports; a part of the training set picks the checkpoints
 rows:
   - {name: Scheduled, use: noise, paper: [17.99, 34.73, 49.19, 9.41, 69.89, 4.13]}
   - {name: Fixed 0.1, use: fixed_noise, set: {noise_max: 0.1}, paper: [17.23, 34.62, 43.86, 9.23, 65.89, 6.27]}
