@@ -24,7 +24,7 @@ Values = dict[str, Any]  # checked keys, among which each `model_args.NAME` is o
 # What a model takes that only looks up its training set, as the nearest-neighbour baseline does.
 _WITHOUT_TRAINING = (
     *("data", "val_share", "subset", "subset_seed", "held_out", "held_out_after"),
-    *("wrong_captions", "wrong_from", "model", "max_events_decoded", "recall", *keys_of("runtime")),
+    *("captions_kept", "wrong_captions", "wrong_from", "model", "max_events_decoded", "recall", *keys_of("runtime")),
 )
 
 

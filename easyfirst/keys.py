@@ -30,6 +30,7 @@ class DataKeys(Group):
     subset_seed: int = key(0, "Seeds the order from which subsets are cut.", lt=2**53)
     held_out_after: int = key(0, "The largest subset. The items after it are the held-out set.")
     held_out: bool = key(False, "Train on the held-out set.")
+    captions_kept: int = key(0, "Images, poses and clips: train on each item's first captions; 0 is all.")
     wrong_captions: float = key(0.0, "Give this share of the training captions to the wrong scenes, by the seed.", lt=1)
     wrong_from: Literal["random", "similar"] = key("random", "`wrong_captions`: the scenes that they come from.")
     min_count: int = key(5, "A word needs this many occurrences in the training subset.", ge=1)

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import prepare_data
-from easyfirst.config import load_config
+from easyfirst.config_files import load_config, takes
 from easyfirst.data import demo
 from easyfirst.data.dataset import Dataset
-from easyfirst.metrics import Scorer
+from easyfirst.metrics.reported import Scorer
 
 torch.set_num_threads(1)
 
@@ -66,9 +66,10 @@ def small(demo_data):
     def make(dataset="images", **overrides):
         base, subset = bases[dataset]
         settings = {"data": demo_data / dataset, "norms": demo_data / "norms.txt", "subset": subset, "device": "cpu"}
-        return load_config(
-            base, settings | {"width": 16, "epochs": 6, "validate_steps": 0, "splits": []} | overrides, True
-        )
+        settings |= {"width": 16, "epochs": 6, "validate_steps": 0, "splits": [], "precision": "float32"}
+        model = overrides.get("model") or load_config(base).model.name
+        settings = {name: value for name, value in settings.items() if takes(model, name)}
+        return load_config(base, settings | overrides, demo=True)
 
     return make
 

@@ -1,17 +1,23 @@
 """What the tests of several folders share."""
 
+import csv
+import itertools
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
+import train
 from easyfirst.data import language
+from easyfirst.data.dataset import Dataset
 from easyfirst.data.media.weights import weights_file
 from easyfirst.errors import UserError
 from easyfirst.metrics import java
+from easyfirst.runs.lifecycle import complete
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -38,6 +44,28 @@ def run(script, *arguments, status=0, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def trained(config, **options):
+    """Train and decode a config in this process. Returns the run."""
+    return complete(config, partial(train.train, quiet=True), **options)
+
+
+def prepared(config):
+    """All that train.py's loop works with, before its first step."""
+    return train.prepare(config, Dataset(config.data.folder))
+
+
+def losses_of(training, steps=None, start=0):
+    return [loss.item() for _, loss in itertools.islice(train.training_steps(training, start), steps)]
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def csv_rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
 def counted(dataset):

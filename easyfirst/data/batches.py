@@ -95,7 +95,7 @@ class SpokenBags(Features):
 class Examples:
     """Some items' sentences, as token ids, and the scene of each.
 
-    Sentences are cut to `max_words`. A video's are its first `max_events`, or with 0 all of them.
+    Sentences are cut to `max_words`. An item's are its first `max_sentences`, or with 0 all of them.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ class Examples:
         vocabulary: Vocabulary,
         config: Config,
         max_words: int,
-        max_events: int,
+        max_sentences: int,
         whole_videos: bool = False,
     ) -> None:
         self.whole_videos = whole_videos  # a scene has all the frames of its video
@@ -116,7 +116,7 @@ class Examples:
         self.video = self.dataset.kind == "video"
         self.paragraphs = self.video and not self.dataset.clips  # else an item's sentences are alternatives
         starts = self.dataset.starts["lengths"]
-        counts = np.minimum(starts[items + 1] - starts[items], (self.paragraphs and max_events) or NO_LIMIT)
+        counts = np.minimum(starts[items + 1] - starts[items], max_sentences or NO_LIMIT)
         self.captions = ranges(starts[items], counts)  # each sentence's place in the dataset
         self.sources = np.arange(len(self.captions))  # the sentence whose text each has: see `take_texts`
         self.owners = np.repeat(np.arange(len(items)), counts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,20 @@ def _longest_texts(config: Config, dataset: Dataset, paragraphs: bool) -> tuple[
     words = np.minimum(words, config.data.max_words or words.max())
     tokens = np.add.reduceat(words + 1, offsets(counts)[:-1]) if paragraphs and not dataset.clips else words + 1
     return int(words.max()), int(tokens.max())
+
+
+def _frequent_words(config: Config, dataset: Dataset, items: Array) -> list[str]:
+    """List the words of the vocabulary, commonest first. Captions that `captions_kept` leaves out have no say."""
+    if not config.data.captions_kept:
+        return dataset.frequent_words(items, config.data.min_count)
+    first = dataset.starts["lengths"][items]
+    end = np.minimum(first + config.data.captions_kept, dataset.starts["lengths"][items + 1])
+    starts = dataset.token_starts
+    counts = Counter(dataset.arrays["tokens"][ranges(starts[first], starts[end] - starts[first])].tolist())
+    words = [dataset.words[word] for word, count in counts.most_common() if count >= config.data.min_count]
+    if not words:
+        raise UserError(f"no word occurs {config.data.min_count} times in the training captions. Lower min_count.")
+    return words
 
 
 def _arguments(
@@ -91,7 +106,7 @@ def build_model(config: Config, dataset: Dataset) -> TrainedModel:
     model_class = registry.model_class(config.model.name)
     start = Start.read(config) if config.model.start_from else None
 
-    words = dataset.frequent_words(items, config.data.min_count)
+    words = _frequent_words(config, dataset, items)
     writable = model_class.vocabulary(list(dict.fromkeys([*start.words, *words])) if start else words)
     spoken = []
     if model_class.reads_speech and "speech" in dataset.arrays:

@@ -22,6 +22,7 @@ from easyfirst.io import Array
 from easyfirst.keys import KEYS
 from easyfirst.runs.folder import Run
 from easyfirst.runs.own_scores import is_own_difficulty, own_scores
+from easyfirst.runs.splits import sentences_kept
 from easyfirst.runs.trained_model import TrainedModel
 
 
@@ -59,7 +60,7 @@ def _load_teacher(config: Config, examples: Examples) -> tuple[TrainedModel, Exa
     wanted = teacher_of(config)
     assert wanted
     teacher = TrainedModel.load(Run.of(wanted, examples.dataset), config.runtime.device, config.model.name, wanted)
-    theirs = teacher.examples(examples.dataset, examples.items, config.data.max_events)
+    theirs = teacher.examples(examples.dataset, examples.items, sentences_kept(config, examples.dataset))
     theirs.take_texts(examples.sources)
     return teacher, theirs
 

@@ -66,3 +66,13 @@ def training_items(config: Config, dataset: Dataset) -> Array:
         key = "held_out_after" if keys.held_out else "subset"
         raise UserError(f"{dataset.folder} has {len(order)} training items, too few for {key}={getattr(keys, key)}.")
     return np.sort(order[start : start + keys.subset if keys.subset else None])
+
+
+def has_events(dataset: Dataset) -> bool:
+    """Tell whether an item's sentences describe its events in turn, and are not alternatives."""
+    return dataset.kind == "video" and not dataset.clips
+
+
+def sentences_kept(config: Config, dataset: Dataset) -> int:
+    """Return how many of each training item's first sentences a run reads. 0 is all."""
+    return config.data.max_events if has_events(dataset) else config.data.captions_kept

@@ -21,7 +21,7 @@ from easyfirst.runs.checkpoints import load_checkpoint
 from easyfirst.runs.folder import Run
 from easyfirst.runs.leaks import Seen
 from easyfirst.runs.names import decoding_options
-from easyfirst.runs.splits import training_items
+from easyfirst.runs.splits import sentences_kept, training_items
 from easyfirst.runs.wrong_captions import spoil
 
 EVENTS_REMEMBERED = 32  # memory grows with the square of a video's events, so a longer one is decoded in parts
@@ -97,12 +97,14 @@ class TrainedModel:
             return SpokenBags(dataset, self.device, self.vocabulary.commonest(self.config.data.speech_bag))
         return Features(dataset, self.device, self.scaling)
 
-    def examples(self, dataset: Dataset, items: Array, max_events: int = 0) -> Examples:
+    def examples(self, dataset: Dataset, items: Array, max_sentences: int = 0) -> Examples:
         whole = self.model.reads_whole_videos
-        return Examples(self._features(dataset), items, self.vocabulary, self.config, self.max_words, max_events, whole)
+        return Examples(
+            self._features(dataset), items, self.vocabulary, self.config, self.max_words, max_sentences, whole
+        )
 
     def training_examples(self, dataset: Dataset) -> Examples:
-        examples = self.examples(dataset, training_items(self.config, dataset), self.config.data.max_events)
+        examples = self.examples(dataset, training_items(self.config, dataset), sentences_kept(self.config, dataset))
         spoil(examples, self.config)
         return examples
 

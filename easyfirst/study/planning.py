@@ -28,6 +28,7 @@ _TRAINING_ITEMS = (
     "subset_seed",
     "held_out",
     "held_out_after",
+    "captions_kept",
     "wrong_captions",
     "wrong_from",
 )
@@ -52,7 +53,7 @@ def _items(config: Config) -> tuple[object, ...]:
     keys = config.data
     is_cut = keys.subset or keys.held_out
     subset = (keys.subset, keys.subset_seed if is_cut else 0, keys.held_out and keys.held_out_after)
-    return keys.val_share, subset, keys.wrong_captions, keys.wrong_from
+    return keys.val_share, subset, keys.captions_kept, keys.wrong_captions, keys.wrong_from
 
 
 def _nearest_metric(spec: TableSpec, demo: bool) -> str | None:

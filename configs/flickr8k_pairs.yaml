@@ -1,0 +1,12 @@
+# All 6,000 training images with one caption each, as scraped data have. wrong_captions=0.4 spoils 40% of them.
+base: flickr8k_siglip
+subset: 0
+captions_kept: 1
+batch_size: 50
+captions_per_item: 1
+epochs: 16
+validate_steps: 240
+
+demo:
+  subset: 0
+  batch_size: 10
