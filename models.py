@@ -51,10 +51,10 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from numbers import Integral, Real
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import torch
 import torch.nn.functional as F
@@ -97,6 +97,13 @@ def with_defaults(scenes: Scenes, most_frames: float = math.inf) -> Scenes:
     if rows.max() > most_frames:
         raise ValueError(f"an event has {rows.max()} frames, and {most_frames} fit. Drop some, or raise video_slots.")
     return filled
+
+
+def image_features(scenes: Scenes) -> Tensor:
+    """Return the features of scenes that are images: (images, width)."""
+    if with_defaults(scenes)["rows"].max() > 1:
+        raise ValueError("this model reads one vector for each scene. Pool the frames, or use a pose or video model.")
+    return scenes["features"]
 
 
 def to_tokens(captions: Sequence[str], vocabulary: Sequence[str]) -> tuple[Tensor, Tensor]:
@@ -175,10 +182,21 @@ def once_per_value(function: Callable[[Tensor], Tensor], index: Tensor) -> Tenso
     return index_rows(function(distinct), inverse)
 
 
-def without_autocast(device: torch.device) -> AbstractContextManager[object]:
-    """Keep torch's GRU or LSTM in float32. Under any autocast cuDNN runs it in float16, and small gradients vanish."""
-    available = torch.amp.is_autocast_available(device.type)
-    return torch.autocast(device.type, enabled=False) if available else nullcontext()
+def run_rnn(rnn: nn.RNNBase, *inputs: object) -> Any:
+    """Return rnn(*inputs) for torch's GRU or LSTM, avoiding two faults of cuDNN.
+
+    Under any autocast it uses float16, in which small gradients vanish, so this stays in float32.
+    Its dropout has a random state that cannot be saved, so deterministic mode does without cuDNN there.
+    """
+    before = torch.backends.cudnn.enabled
+    if rnn.training and rnn.dropout and torch.are_deterministic_algorithms_enabled():
+        torch.backends.cudnn.enabled = False
+    device = next(rnn.parameters()).device.type
+    try:
+        with torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext():
+            return rnn(*inputs)
+    finally:
+        torch.backends.cudnn.enabled = before
 
 
 class Captioner(nn.Module):
@@ -513,7 +531,7 @@ class LSTMCaptioner(RecurrentCaptioner):
         self.sampling_chance = min(self.scheduled_sampling, 0.05 * (epoch // 5))
 
     def encode(self, scenes: Scenes) -> Tensor:
-        return self.image(scenes["features"])
+        return self.image(image_features(scenes))
 
     def input_gates(self, x: Tensor) -> Tensor:
         return self.input_map(x)
@@ -535,16 +553,19 @@ class LSTMCaptioner(RecurrentCaptioner):
         words = inputs.data
         if self.training and self.sampling_chance:
             words = self.sample_inputs(words, sizes, state)
-            torch.clear_autocast_cache()  # it may hold copies of the weights that were made without a gradient
+        output, cell = state.chunk(2, dim=1)
         outputs = []
         for gates in self.word_gates(words).split(sizes):  # W x_t: (sentences that go on, 5 * width)
-            output, state = self.advance(gates, state, torch.arange(len(gates)))
+            live = len(gates)
+            output, cell = maxout_cell(gates + self.recurrent_map(output[:live]), cell[:live])
             outputs.append(output)
         return self.output(self.dropout(index_rows(torch.cat(outputs), kept))), 0.0
 
-    @torch.no_grad()
     def sample_inputs(self, words: Tensor, sizes: list[int], state: Tensor) -> Tensor:
-        """Replace some of the packed input words by samples from the previous prediction: scheduled sampling."""
+        """Replace some of the packed input words by samples from the previous prediction: scheduled sampling.
+
+        No gradient flows through the choice. Making it first lets `predict` map all its words in one product.
+        """
         steps = words.to(state.device, non_blocking=True).clone().split(sizes)
         for inputs, following in zip(steps, steps[1:], strict=False):
             going_on = len(following)
@@ -584,8 +605,7 @@ class TextModel(RecurrentCaptioner):
         inputs, kept = pack_inputs(tokens, keep)
         vectors = sort_like(inputs, self.encode(scenes))
         state = torch.stack(vectors.chunk(self.decoder.num_layers, dim=1))  # (layers, sentences, width)
-        with without_autocast(state.device):
-            outputs, _ = self.decoder(PackedSequence(self.embed(inputs.data), inputs.batch_sizes), state)
+        outputs, _ = run_rnn(self.decoder, PackedSequence(self.embed(inputs.data), inputs.batch_sizes), state)
         return self.output(self.dropout(index_rows(outputs.data, kept))), 0.0
 
     def start(self, vectors: Tensor) -> Tensor:
@@ -627,8 +647,7 @@ class GRUCaptioner(TextModel):
         rows = with_defaults(scenes)["rows"]
         frames = pack_padded_sequence(packed_index(length_mask(rows)), rows, batch_first=True, enforce_sorted=False)
         assert frames.unsorted_indices is not None
-        with without_autocast(features.device):
-            _, final = self.encoder(PackedSequence(index_rows(features, frames.data), frames.batch_sizes))
+        _, final = run_rnn(self.encoder, PackedSequence(index_rows(features, frames.data), frames.batch_sizes))
         vectors = final.transpose(0, 1).flatten(1)  # from (2 * layers, clips, width / 2) to (clips, layers * width)
         return index_rows(vectors, frames.unsorted_indices)
 

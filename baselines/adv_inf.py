@@ -30,8 +30,8 @@ from easyfirst.flat.models import (
     index_rows,
     length_mask,
     pad,
+    run_rnn,
     with_defaults,
-    without_autocast,
 )
 
 FRAMES = 10
@@ -131,8 +131,7 @@ class SentenceEncoder(nn.Module):
         nn.init.uniform_(self.word_table.weight, -0.1, 0.1)
 
     def forward(self, words: Tensor) -> Tensor:
-        with without_autocast(words.device):
-            _, (last, _) = self.lstm(self.dropout(self.word_table(words)))
+        _, (last, _) = run_rnn(self.lstm, self.dropout(self.word_table(words)))
         return last.transpose(0, 1).flatten(1)
 
 

@@ -21,6 +21,7 @@ from easyfirst.flat.models import (
     Scenes,
     check_numbers,
     check_width,
+    image_features,
     index_rows,
     pack_inputs,
     sort_like,
@@ -75,7 +76,7 @@ class EveryStepLSTM(RecurrentCaptioner):
         self.image_gain = image_gain
 
     def encode(self, scenes: Scenes) -> Tensor:
-        features = F.layer_norm(scenes["features"], scenes["features"].shape[1:])
+        features = F.layer_norm(image_features(scenes), [self.image.in_features])
         return self.image_scale * self.image(self.dropout(features))
 
     def input_gates(self, x: Tensor) -> Tensor:

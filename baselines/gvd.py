@@ -29,8 +29,8 @@ from easyfirst.flat.models import (
     check_width,
     index_rows,
     length_mask,
+    run_rnn,
     unpad,
-    without_autocast,
 )
 
 
@@ -107,8 +107,7 @@ class GVD(Captioner):
         streams = zip(self.stream_maps, split_streams(features, self.motion_width), strict=True)
         x = torch.cat([self._unit(linear, stream) for linear, stream in streams], 2)
         x = self.frame_norm(x.flatten(0, 1)).relu().view_as(x)
-        with without_autocast(x.device):
-            return self.frame_gru(x.to(features.dtype))[0]
+        return run_rnn(self.frame_gru, x.to(features.dtype))[0]
 
     def _fitted(self, scenes: Scenes, videos: WholeVideos) -> tuple[Tensor, Tensor]:
         """Bring the videos to one length. Returns their features, (videos, frames, width), and the events' spans."""
@@ -144,12 +143,10 @@ class GVD(Captioner):
         h1, c1, h2, c2 = state.transpose(0, 1).contiguous().split(1)
         vectors = self.dropout(self.word_table(words).relu())
         x = torch.cat([encoded.summary[:, None].expand(-1, words.size(1), -1), vectors], 2)
-        with without_autocast(x.device):
-            first, (h1, c1) = self.first_lstm(x.to(state.dtype), (h1, c1))
+        first, (h1, c1) = run_rnn(self.first_lstm, x.to(state.dtype), (h1, c1))
         scores = self.attn_score((encoded.keys[:, None] + self.attn_state(first)[:, :, None]).tanh())[..., 0]
         attended = (scores + encoded.copies[:, None]).softmax(2) @ encoded.frames  # (events, steps, width)
-        with without_autocast(x.device):
-            second, (h2, c2) = self.second_lstm(torch.cat([attended, first], 2).to(state.dtype), (h2, c2))
+        second, (h2, c2) = run_rnn(self.second_lstm, torch.cat([attended, first], 2).to(state.dtype), (h2, c2))
         return second, torch.cat([h1, c1, h2, c2]).transpose(0, 1)
 
     def _start(self, encoded: Encoded) -> Tensor:

@@ -28,6 +28,7 @@ from easyfirst.flat.models import (
     beam_search,
     check_numbers,
     check_sizes,
+    image_features,
     index_rows,
     length_mask,
     pad,
@@ -166,7 +167,7 @@ class PrefixLanguageModel(Captioner):
 
     def encode(self, scenes: Scenes) -> Tensor:
         """Return the prefixes, (scenes, prefix_length * width), at the scale of the pieces' vectors."""
-        features = F.layer_norm(scenes["features"], scenes["features"].shape[1:])
+        features = F.layer_norm(image_features(scenes), [self.image.in_features])
         return self.prefix_scale * self.image(self.dropout(features))
 
     def _prefix(self, scenes: Scenes) -> Tensor:
@@ -197,11 +198,8 @@ class PrefixLanguageModel(Captioner):
             groups.append(F.pad(losses, (0, pieces.ids.size(1) - longest)))
         by_sentence = index_rows(torch.cat(groups), order.argsort())
         by_piece = unpad(by_sentence, length_mask(pieces.lengths))
-        return (
-            by_piece.new_zeros(tokens.numel())
-            .index_add(0, pieces.words.to(by_piece.device, non_blocking=True), by_piece)
-            .view_as(tokens)
-        )
+        words = pieces.words.to(by_piece.device, non_blocking=True)
+        return by_piece.new_zeros(tokens.numel()).index_add(0, words, by_piece).view_as(tokens)
 
     def forward(
         self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor | None = None

@@ -68,8 +68,7 @@ class MART(EventByEvent):
     def run_layers(self, x: Tensor, visible: Tensor, event: Event) -> Tensor:
         for depth, (layer, cache) in enumerate(zip(self.layers, event.caches, strict=True)):
             if event.previous and not cache and isinstance(layer, MARTLayer):
-                cache["memory"] = layer.updated(
-                    event.previous.caches[depth], event.previous.real.to(x.device, non_blocking=True)
-                )[: len(x)]
+                real = event.previous.real.to(x.device, non_blocking=True)
+                cache["memory"] = layer.updated(event.previous.caches[depth], real)[: len(x)]
             x = layer(x, visible, cache)
         return x

@@ -233,9 +233,8 @@ class MemoryTransformer(Captioner):
         kept = videos.frames.clamp(max=self.video_slots)
         real = length_mask(kept)
         evenly = (torch.arange(real.size(1)) * (videos.frames - 1)[:, None] / (kept - 1).clamp(min=1)[:, None]).round()
-        x = self._positioned(
-            self.feature_map(index_rows(scenes["features"], videos.first_frames[:, None] + evenly.long() * real))
-        )
+        features = index_rows(scenes["features"], videos.first_frames[:, None] + evenly.long() * real)
+        x = self._positioned(self.feature_map(features))
         padding = real.float().log()[:, None].to(x.device, non_blocking=True)
         for layer in self.encoder:
             assert isinstance(layer, EncoderLayer)
@@ -291,9 +290,8 @@ class MemoryTransformer(Captioner):
 
     def log_probabilities(self, scenes: Scenes, tokens: Tensor, lengths: Tensor) -> Tensor:
         logp, (targets, used) = self._teacher_forced(scenes, tokens, lengths)
-        return pad(
-            unpad(logp.gather(2, targets.to(logp.device, non_blocking=True)[..., None])[..., 0], targets != PAD), used
-        )
+        on_true = logp.gather(2, targets.to(logp.device, non_blocking=True)[..., None])[..., 0]
+        return pad(unpad(on_true, targets != PAD), used)
 
     def forward(
         self, scenes: Scenes, tokens: Tensor, lengths: Tensor, keep: Tensor | None = None

@@ -261,12 +261,9 @@ class PDVC(Captioner):
 
         counts = torch.tensor([level.size(2) for level in levels])
         sizes = counts[:, None].to(x.device, non_blocking=True)
-        times = torch.cat([(torch.arange(count) + 0.5) / count for count in counts.tolist()]).to(
-            x.device, non_blocking=True
-        )
-        duration = self.duration_map(
-            length_mask(scenes["seconds"][videos.first_events], half).to(x.device, non_blocking=True).to(times.dtype)
-        )
+        times = torch.cat([(torch.arange(count, device=x.device) + 0.5) / count for count in counts.tolist()])
+        seconds = length_mask(scenes["seconds"][videos.first_events], half)  # (videos, half): a one for each second
+        duration = self.duration_map(seconds.to(x.device, times.dtype, non_blocking=True))
         position = torch.cat(torch.broadcast_tensors(wave(times, half), duration[:, None]), 2)
         position = position + index_rows(self.level_table.weight, torch.repeat_interleave(counts))
         for layer in self.encoder:
@@ -289,9 +286,8 @@ class PDVC(Captioner):
         by_video = packed_index(real).clamp(min=0).to(encoded.device, non_blocking=True)
         position, z = index_rows(self.segment_norm(self.segment_map(waves)), by_video).chunk(2, 2)
         reference = Reference(index_rows(centre, by_video)[:, :, None], index_rows(scale, by_video)[:, :, None])
-        first_row = (WholeVideos.of(scenes).owners * encoded.size(1)).to(encoded.device, non_blocking=True)[
-            :, None, None, None
-        ]
+        owners = WholeVideos.of(scenes).owners.to(encoded.device, non_blocking=True)
+        first_row = owners[:, None, None, None] * encoded.size(1)
         visible = real.to(encoded.device, non_blocking=True)
         found = []
         for layer in self.decoder:

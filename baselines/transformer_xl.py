@@ -98,9 +98,8 @@ class TransformerXL(EventByEvent):
             visible = torch.cat([looks_back[..., None].expand(-1, -1, total), visible], 2)
             keys = torch.cat([event.previous.positions - total, keys])
         if not event.caches[0]:
-            table = self.dropout(
-                sinusoids(torch.arange(-total, 2 * total).to(x.device, non_blocking=True), x.size(2)).mT.flatten(1)
-            )[None]
+            distances = torch.arange(-total, 2 * total, device=x.device)
+            table = self.dropout(sinusoids(distances, x.size(2)).mT.flatten(1))[None]  # R
             for depth, (layer, cache) in enumerate(zip(self.layers, event.caches, strict=True)):
                 assert isinstance(layer, XLLayer)
                 cache["positions"] = layer.position(table)

@@ -109,9 +109,8 @@ class VanillaTransformer(ParagraphCaptioner):
         self.decoder = nn.ModuleList(VanillaLayer(width, heads, dropout, mish, decoder=True) for _ in range(layers))
 
     def _positioned(self, x: Tensor, first: int = 0) -> Tensor:
-        return self.dropout(
-            x + sinusoids((first + torch.arange(x.size(1))).to(x.device, non_blocking=True), x.size(2)).flatten(1)
-        )
+        positions = torch.arange(first, first + x.size(1), device=x.device)
+        return self.dropout(x + sinusoids(positions, x.size(2)).flatten(1))
 
     def _encode(self, scenes: Scenes) -> list[Cache]:
         """Give each decoder layer the states of the matching encoder layer."""
@@ -131,11 +130,7 @@ class VanillaTransformer(ParagraphCaptioner):
 
     def _decode(self, ids: Tensor, first: int, caches: list[Cache]) -> Tensor:
         x = self._positioned(index_rows(self.output.weight, ids) * math.sqrt(self.output.in_features), first)
-        causal = (
-            torch.ones(1, ids.size(1), first + ids.size(1), dtype=torch.bool)
-            .tril(first)
-            .to(x.device, non_blocking=True)
-        )
+        causal = torch.ones(1, ids.size(1), first + ids.size(1), dtype=torch.bool, device=x.device).tril(first)
         for layer, cache in zip(self.decoder, caches, strict=True):
             x = layer(x, causal, cache)
         return x

@@ -2,7 +2,7 @@
 
 Everything is padded, time steps and events run one at a time, logits are made at every position,
 and decoding never stops early. Each function borrows the weights of a model from models.py and
-none of its forward code, so these are both the benchmarks' baseline and the tests' oracle.
+none of its forward code, so the tests can hold the two equal.
 """
 
 from __future__ import annotations

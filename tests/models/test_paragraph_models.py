@@ -111,3 +111,23 @@ def test_vanillas_one_padding_row_stands_for_all_of_them():
     for layer in model.encoder:
         x = layer(x, torch.ones(1, 1, model.frames, dtype=torch.bool), Cache()) * real
     torch.testing.assert_close(model.encode(scenes), x.sum(1) / real.sum(1))
+
+
+@pytest.mark.parametrize("name", ["vltint", "vanilla", "mart"])
+def test_decoding_goes_as_far_as_it_is_asked(name):
+    model, (scenes, _, _) = make(name), collate(random_videos([2]))
+    (model.output if name == "vanilla" else model.head.out).bias.data[: EOS + 1] = -100
+    assert [len(caption) for caption in model.generate(scenes, 1, 30)] == [30, 30]
+
+
+def test_transformer_xl_refuses_a_sentence_that_it_has_no_positions_for():
+    [video] = random_videos([1])
+    video[0]["caption"] = torch.arange(7, 37)
+    with pytest.raises(ValueError, match="raise max_words"):
+        make("xl")(*collate([video]))
+
+
+@every_model
+def test_an_event_with_too_many_frames_is_refused(name):
+    with pytest.raises(ValueError, match="raise video_slots"):
+        make(name).generate({"features": torch.randn(11, 16), "rows": torch.tensor([11])})

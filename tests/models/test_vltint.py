@@ -42,7 +42,14 @@ def test_matches_the_released_program(shared, mish, chosen):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("options", [{}, {"mish": True, "share_word_dropout": False}, {"hard_selection": True}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        pytest.param({"mish": True, "share_word_dropout": False}, marks=pytest.mark.slow),
+        pytest.param({"hard_selection": True}, marks=pytest.mark.slow),
+    ],
+)
 def test_loss_gradients_and_captions_equal_the_plain_version(options, device):
     model = small_vltint(dropout=0.0, **options).to(device).train()
     scenes, tokens, lengths = collate(random_videos(), device)
