@@ -14,8 +14,8 @@ from pathlib import Path
 
 from easyfirst import report
 from easyfirst.errors import UserError, log, run_command
-from easyfirst.metrics import PROTOCOLS
 from easyfirst.metrics.predictions import score_files, show
+from easyfirst.metrics.tokenisation import PROTOCOLS
 from easyfirst.report.systems import compare
 from easyfirst.runs.evaluation import evaluate_run
 

@@ -107,7 +107,7 @@ def plan_tables(args: argparse.Namespace, request: Request) -> tuple[list[Plan],
 
 def say_what_is_missing(plans: Sequence[Plan]) -> None:
     if not java.available():
-        log(f"{java.MISSING}.")
+        log(f"METEOR will be empty: {java.MISSING}.")
     if any(config.decoding.recall for plan in plans for config in plan.configs.values()) and not language.available():
         log(f"{language.MISSING}: verb and noun recall will be empty.")
     for reason in sorted({line["reason"] for plan in plans for line in plan.stored["lines"]} - {"", QUOTED}):

@@ -15,7 +15,7 @@ import numpy as np
 from pycocoevalcap.cider.cider import Cider
 
 from easyfirst.data.dataset import Dataset
-from easyfirst.metrics import tokenised
+from easyfirst.metrics.tokenisation import tokenised
 from easyfirst.runs.folder import Run
 from easyfirst.runs.trained_model import TrainedModel
 

@@ -137,6 +137,15 @@ def result(content: dict[str, Any]) -> dict[str, Any]:
     if "fingerprint" in content:
         fingerprint = content.pop("fingerprint")
         content["datasets"] = {} if content["data"] == "demo" else {content["data"]: fingerprint}  # the demo has five
+    if "settings" in content and content["format"] == 1:  # it left out defaults, and these two time the early scores
+        content["settings"] = {"stage1_epochs": 0.0, "epochs": 30} | content["settings"]
+    return content
+
+
+def samples(content: dict[str, Any], split: str) -> Any:
+    """Translate a results folder's samples. Format 1 kept the captions of a few videos, and not their split."""
+    if "paragraphs" in content:
+        content["captions"] = {split: content.pop("paragraphs")}
     return content
 
 

@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-MISSING = "METEOR needs Java (on Debian or Ubuntu: sudo apt install default-jre-headless)"
+MISSING = "Java is not installed (on Debian or Ubuntu: sudo apt install default-jre-headless)"
 _OPTIONS = ["-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
 # One processor makes Java pick its single-threaded collector, unless JAVA_TOOL_OPTIONS has named another.
 _OPTIONS += ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:ActiveProcessorCount=1"]

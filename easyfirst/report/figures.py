@@ -49,7 +49,7 @@ def _curves(figure: Any, table: Table) -> bool:
     """Plot greedy validation BLEU against steps, at the first size: the mean over seeds, as far as all go."""
     for column, (axes, metric) in enumerate(zip(figure.subplots(1, 2), ("bleu1", "bleu4"), strict=True), 1):
         for line in table.measured:
-            curves = _series(table, line, "curve")
+            curves = [curve for curve in _series(table, line, "curve") if len(curve) > 1]  # one point draws no line
             if curves and line.size == table.measured[0].size:
                 mean = np.mean([curve[: min(map(len, curves))] for curve in curves], 0)
                 axes.plot(mean[:, 0], mean[:, column], linewidth=1.2, **_line_style(table, line))

@@ -140,12 +140,14 @@ def grid(table: Table) -> Grid:
     tested = any(p_text(table.difference(line).p_holm) for line in table.lines)
     if tested:
         header.append("p (Holm)")
-    footnotes: list[str] = []
+    remarks = [[note for note in (line.note, *reasons(table, line)) if note] for line in table.lines]
+    distinct = dict.fromkeys(note for own in remarks for note in own)
+    on_every_row = [note for note in distinct if all(note in own for own in remarks)]
+    footnotes = [note for note in distinct if note not in on_every_row]
     rows = []
-    for line in table.lines:
-        own = [note for note in (line.note, *reasons(table, line)) if note]
-        footnotes += [note for note in own if note not in footnotes]
-        row: list[str | Marked] = [line.row + "".join(f" [{footnotes.index(note) + 1}]" for note in own)]
+    for line, own in zip(table.lines, remarks, strict=True):
+        marks = "".join(f" [{n}]" for n, note in enumerate(footnotes, 1) if note in own)
+        row: list[str | Marked] = [line.row + marks]
         if line.size:
             row.append(f"{line.size:,}")
         row += [_score_text(line, metric) for metric in table.metrics]
@@ -155,7 +157,7 @@ def grid(table: Table) -> Grid:
         if tested:
             row.append(p_text(comparison.p_holm))
         rows.append(row)
-    notes = [" ".join([*table.notes, *_method(table)])]
+    notes = [" ".join([*table.notes, *_method(table)]), *on_every_row]
     notes += [f"[{n}] {note}" for n, note in enumerate(footnotes, 1)]
     if table.clearances:
         notes.append(_against_nearest(table))

@@ -93,7 +93,7 @@ def _identity(name: str, record: Mapping[str, Any], split: str) -> Hashable:
 def _scored(record: RunRecord, metric: str, split: str) -> Hashable:
     scores = record["splits"][split]
     settings = record["settings"]
-    step = (settings.get("stage1_epochs", 0), settings.get("epochs", 30)) if metric.startswith("early_") else None
+    step = (settings["stage1_epochs"], settings["epochs"]) if metric.startswith("early_") else None
     return scores["ids"], "own-words" in scores["signature"], step
 
 

@@ -11,8 +11,10 @@ from typing import NamedTuple
 from easyfirst.data.readers.predictions import References, Texts
 from easyfirst.errors import UserError, log, unknown
 from easyfirst.io import digest, write_json
-from easyfirst.metrics import METRICS, PROTOCOLS, Scorer
 from easyfirst.metrics.predictions import read_matched, read_told, score
+from easyfirst.metrics.registry import TEXT_METRICS
+from easyfirst.metrics.reported import Scorer
+from easyfirst.metrics.tokenisation import PROTOCOLS
 from easyfirst.study.earlier import write_plan
 from easyfirst.study.plans import FORMAT, PlanLine, StoredPlan
 from easyfirst.study.table_specs import Claim
@@ -93,8 +95,8 @@ def store(
     files = _read(systems, theirs)
     protocol = protocol or ("mart" if theirs.starts or any(file.video for file in files.values()) else "coco")
     diversity = [] if protocol == "coco" else ["div2", "re4"]
-    if metric not in (*METRICS, *diversity):
-        raise unknown("metric", metric, [*METRICS, *diversity])
+    if metric not in (*TEXT_METRICS, *diversity):
+        raise unknown("metric", metric, [*TEXT_METRICS, *diversity])
     notes = []
     if protocol == "coco":
         _check_same_images(files)

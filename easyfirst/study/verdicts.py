@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from easyfirst import migrate
 from easyfirst.errors import UserError, how_many
 from easyfirst.io import read_json
 from easyfirst.metrics.registry import lookup
@@ -216,7 +217,7 @@ class Table:
     def samples(self, line: Line) -> Samples:
         """Read the samples of the line's first run, where this machine has them."""
         path = self.folder / "samples" / f"{line.runs[0][0]}.json" if line.runs else None
-        return read_json(path) if path and path.exists() else {}
+        return migrate.samples(read_json(path), self.plan["split"]) if path and path.exists() else {}
 
     def clearance(self, line: Line) -> Clearance | None:
         return next((found for found in self.clearances if found.line is line), None)

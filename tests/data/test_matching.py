@@ -8,8 +8,9 @@ from helpers import dump, needs_java
 from easyfirst.data.readers.predictions import References
 from easyfirst.data.text import tokenise
 from easyfirst.errors import UserError
-from easyfirst.metrics import Scorer, java
+from easyfirst.metrics import java
 from easyfirst.metrics.predictions import score_files
+from easyfirst.metrics.reported import Scorer
 
 
 def references(content):

@@ -33,7 +33,7 @@ def record(score):
         "format": 1,
         "settings": {},
         "concreteness": concreteness,
-        "curve": [[1, 2, 3, 4]],
+        "curve": [[1, 2, 3, 4], [2, 3, 4, 5]],
         "splits": {"test": split},
     }
 
@@ -121,6 +121,12 @@ def test_the_latex_compiles(built):
     )
     assert done.returncode == 0, done.stdout[-1000:]
     assert r"50\% \& \_x\_" in (FOLDER / "latex/words.tex").read_text()
+
+
+def test_paragraphs_stored_in_format_1_are_shown(built):
+    for n in range(len(NASTY)):
+        dump(FOLDER / f"samples/{n}-0.json", {"paragraphs": {"v": ["he stirs the soup", "she whisks"]}})
+    assert "she whisks" in report.build(FOLDER).read_text()
 
 
 def test_only_the_second_use_of_a_phrase_is_marked():

@@ -20,8 +20,8 @@ from easyfirst.config import load_config
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.io import locked
-from easyfirst.metrics import Scorer
 from easyfirst.metrics.predictions import score
+from easyfirst.metrics.reported import Scorer
 from easyfirst.runs import code, idle
 from easyfirst.runs.checkpoints import load_checkpoint
 from easyfirst.study import slurm, table_specs
