@@ -24,11 +24,11 @@ print(json.dumps(verdict | {"listed": "length_vltint" in names()}))
 
 @pytest.mark.slow
 def test_the_manuals_new_metric_reaches_tables_with_an_interval(no_java):
-    function, line = re.findall(r"```python\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.DOTALL)
+    function, listed = re.findall(r"```python\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.DOTALL)
     shutil.copytree(ROOT / "easyfirst", "easyfirst")
     text, registry = Path("easyfirst/metrics/text.py"), Path("easyfirst/metrics/registry.py")
     text.write_text(f"{text.read_text()}\n\n{function}")
-    registry.write_text(registry.read_text().replace("_MEASURED = [\n", f"_MEASURED = [\n    {line}"))
+    registry.write_text(registry.read_text().replace("_MEASURED = [\n", listed.partition("    # ")[0]))
     verdict = json.loads(subprocess.check_output([sys.executable, "-c", COMPARE]))
     assert verdict["listed"] and verdict["verdict"] == "supported"
     assert verdict["low"] < verdict["effect"] == pytest.approx(4) and verdict["high"] > 4
