@@ -185,15 +185,17 @@ def once_per_value(function: Callable[[Tensor], Tensor], index: Tensor) -> Tenso
 def run_rnn(rnn: nn.RNNBase, *inputs: object) -> Any:
     """Return rnn(*inputs) for torch's GRU or LSTM, avoiding two faults of cuDNN.
 
-    Under any autocast it uses float16, in which small gradients vanish, so this stays in float32.
+    Under any autocast it uses float16, in which small gradients vanish, so a GPU stays in float32.
+    So does an LSTM on a CPU, as some processors lack it in bf16.
     Its dropout has a random state that cannot be saved, so deterministic mode does without cuDNN there.
     """
     before = torch.backends.cudnn.enabled
     if rnn.training and rnn.dropout and torch.are_deterministic_algorithms_enabled():
         torch.backends.cudnn.enabled = False
     device = next(rnn.parameters()).device.type
+    in_float32 = (device != "cpu" or isinstance(rnn, nn.LSTM)) and torch.amp.is_autocast_available(device)
     try:
-        with torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext():
+        with torch.autocast(device, enabled=False) if in_float32 else nullcontext():
             return rnn(*inputs)
     finally:
         torch.backends.cudnn.enabled = before

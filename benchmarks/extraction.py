@@ -1,6 +1,6 @@
-"""The speed of each part of extraction on one thread, and its memory on an hour of video. Linux only.
+"""Time each part of feature extraction on one thread.
 
-python benchmarks/extraction.py VIDEO [--pose-model FILE] [--minutes 60]
+python benchmarks/extraction.py VIDEO [--pose-model FILE]
 
 VIDEO should show a person and have speech. The models are downloaded when first needed.
 """
@@ -14,14 +14,11 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
-import av
 import torch
-from scale import measure
 
 import prepare_data
 from easyfirst.cpu import pretrained_inference
@@ -35,11 +32,10 @@ from easyfirst.devices import choose_device
 from easyfirst.flat.models import ResNet
 
 ENCODERS = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small", "google/siglip-base-patch16-224")
-MEMORY_TARGET = 1.25  # the long video's peak over that of one a twelfth as long
 
 
 def seconds(work: Callable[[], object], device: torch.device) -> float:
-    """On a CPU, the process's own time, which other load changes little."""
+    """Time some work. On a CPU this is the process's own time, which other load changes little."""
     clock = time.process_time if device.type == "cpu" else time.perf_counter
     started = clock()
     work()
@@ -76,55 +72,15 @@ def time_parts(video: Path, pose_model: Path | None, device: torch.device, scrat
     print(f"{transcriber.name}: {length / seconds(lambda: transcriber(video), device):.1f}x real time")
 
 
-def write_long(video: Path, path: Path, minutes: int) -> None:
-    """One of the video's frames, at its full size, once a second."""
-    picture = next(read_frames(video, 2 / video_seconds(video)))
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("mpeg4", rate=1)
-        stream.width, stream.height = picture.size
-        [packet] = stream.encode(av.VideoFrame.from_image(picture)) + stream.encode()
-        for second in range(60 * minutes):
-            copy = av.Packet(bytes(packet))
-            copy.stream, copy.time_base, copy.is_keyframe = stream, packet.time_base, True
-            copy.pts = copy.dts = second
-            container.mux(copy)
-
-
-def features(video: Path) -> None:
-    """Small pictures go into the network, as its memory does not depend on the video's length."""
-    manifest = video.with_suffix(".csv")
-    manifest.write_text(f"file,caption\n{video.name},a person stands\n")
-    options = [f"--encoder={ENCODERS[0]}", "--resize=64", "--fps=1", "--device=cpu", f"--out={video.with_suffix('')}"]
-    prepare_data.main(["manifest", f"--source={manifest}", *options])
-
-
-def poses(video: Path, model: Path | None) -> None:
-    with closing(PoseEstimator({"rate": 1}, model)) as estimator:
-        estimator(video)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("video", type=Path)
     parser.add_argument("--pose-model", type=Path)
-    parser.add_argument("--minutes", type=int, default=60, help="of the long video; 0 skips the memory")
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         time_parts(args.video, args.pose_model, choose_device(args.device), Path(folder))
-        if not args.minutes:
-            return
-        videos = {Path(folder, "short.mp4"): max(1, args.minutes // 12), Path(folder, "long.mp4"): args.minutes}
-        for path, minutes in videos.items():
-            write_long(args.video, path, minutes)
-        works: dict[str, Callable[[Path], None]] = {
-            "features": features,
-            "poses": partial(poses, model=args.pose_model),
-        }
-        for name, work in works.items():
-            short, long = (measure(partial(work, path))[1] for path in videos)
-            print(f"{name}: {short:.0f} to {long:.0f} MB ({long / short:.2f}x; the target is {MEMORY_TARGET})")
 
 
 if __name__ == "__main__":

@@ -1,170 +1,85 @@
-"""Time the product against the plain versions in plain.py, at the papers' sizes, in one process.
+"""Time the papers' models at their sizes, on one thread of this processor. It needs no data.
 
-python benchmarks/speed.py [--json] [--device cuda] [--only image_train ...]
+python benchmarks/speed.py [--repeats 5]
+
+It prints the table of docs/performance.md: the median processor seconds, in each arithmetic. The arithmetics take
+turns, so that other load on the machine slows them alike.
 """
 
 from __future__ import annotations
 
 import argparse
-import functools
-import itertools
-import json
+import statistics
 import sys
-import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
-import numpy as np
-import plain
 import torch
 import workloads
-from torch.utils.flop_counter import FlopCounterMode
-from workloads import seconds
 
 from easyfirst import cpu
-from easyfirst.config import Config
-from easyfirst.devices import choose_device, hardware
-from easyfirst.flat.concreteness import annoy_neighbours, exact_neighbours
-from easyfirst.flat.models import within
+from easyfirst.devices import hardware
+from easyfirst.flat.models import EOS, Captioner, GRUCaptioner, LSTMCaptioner, VLTinT
 
-TARGETS = {"image_train": 3, "image_beam": 8, "video_train": 3, "video_greedy": 50, "retrieval": 2, "concreteness": 2.5}
+Work = Callable[[bool], object]  # its argument is whether to use bf16
 
 
-@dataclass
-class Timing:
-    what: str
-    plain: float
-    ours: float
-    flops: float  # in the product's matrix products
+def step(model: Captioner, batch: workloads.Batch, epoch: int = 0) -> Work:
+    model.set_epoch(epoch)
+    return partial(workloads.training_step, model, workloads.make_optimiser(model), batch)
 
 
-def race(what: str, slow: Callable[[], Any], fast: Callable[[], Any], repeats: int, decoding: bool = False) -> Timing:
-    """Counting the product's operations also warms it up. The two take turns, so that a busy spell slows both."""
-    in_place = {torch.ops.aten.addmm_: lambda _, a, b, **__: 2 * a[0] * a[1] * b[1]}
-    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
-        ours = fast()
-    theirs: list[Any] = []
-    times = [(seconds(lambda: theirs.append(slow())), seconds(fast)) for _ in range(repeats)]
-    if decoding:  # rounding may tip a near tie
-        what += f"; {sum(a == b for a, b in zip(ours, theirs[0], strict=True))} of {len(ours)} captions equal"
-    slow_seconds, fast_seconds = np.median(times, 0)
-    return Timing(what, slow_seconds, fast_seconds, counter.get_total_flops())
+def decoding(model: Captioner, batch: workloads.Batch, beam: int) -> Work:
+    return lambda bf16: model.eval().generate(batch.scenes, beam, 16)
 
 
-class Benchmarks:
-    def __init__(self, scratch: Path, device: torch.device) -> None:
-        self.device = device
-        self.trainer = functools.lru_cache(1)(functools.partial(workloads.trainer, scratch=scratch, device=str(device)))
+def works() -> Iterator[tuple[str, Work, bool]]:
+    """Yield each workload's name, the work, and whether it trains."""
+    lstm = LSTMCaptioner(9488)
+    images = workloads.images(10, 9488)
+    yield "LSTM: beam 10 on 20 images", decoding(lstm, workloads.images(20, 9488, captions=1), 10), False
+    yield "LSTM: a step of 10 images with 5 captions each", step(lstm, images), True
+    yield "LSTM: the same with the most scheduled sampling", step(lstm, images, epoch=25), True
+    yield "GRU: a step of 64 clips", step(GRUCaptioner(763), workloads.poses(64, 763)), True
+    vltint = VLTinT(10655, mish=True)
+    videos = workloads.videos(4, 10655, EOS)
+    yield "VLTinT: greedy decoding of 4 videos, 14 events", decoding(vltint, videos, 1), False
+    yield "VLTinT: a step of 4 videos, 14 events", step(vltint, videos), True
 
-    def image_train(self) -> Timing:
-        t = self.trainer("coco_vanilla")
-        model: Any = t.model.train()
-        optimiser = torch.optim.Adam(model.parameters(), 5e-4)
-        plain_steps = itertools.count()
-        steps = itertools.count()
 
-        def slow() -> None:
-            scenes, tokens, lengths, _ = t.batch(next(plain_steps))
-            real = within(lengths, tokens.size(1)).to(self.device)
-            optimiser.zero_grad()
-            (
-                (plain.lstm_losses(model, scenes["features"], tokens.to(self.device)) * real).sum() / real.sum()
-            ).backward()
-            torch.nn.utils.clip_grad_value_(model.parameters(), 0.1)
-            optimiser.step()
-
-        return race("10 images x 5 captions", slow, lambda: t.update(0, t.batch(next(steps))), 15)
-
-    def image_beam(self, training_steps: int = 200, images: int = 300) -> Timing:
-        t = self.trainer("coco_vanilla")
-        t.advance(training_steps, [])
-        model: Any = t.model.eval()
-        scenes = t.val.scenes(t.val.distinct_scenes[:images])
-        words = np.mean([len(caption) for caption in model.generate(scenes, 10)])
-        return race(
-            f"{images} images after {training_steps} steps, {words:.1f} words each",
-            lambda: [caption for x in scenes["features"].split(10) for caption in plain.lstm_beam(model, x, 10, 20)],
-            lambda: model.generate(scenes, 10),
-            repeats=1,
-            decoding=True,
-        )
-
-    def video_train(self, batches: int = 2) -> Timing:
-        t = self.trainer("activitynet_vltint")
-        model = t.model.train()
-        optimiser = torch.optim.AdamW(model.parameters(), 1e-6, (0.9, 0.99), 1e-6)
-        average = [weight.detach().clone() for weight in model.parameters()]
-
-        def slow() -> None:
-            for scenes, tokens, lengths, _ in map(t.batch, range(batches)):
-                optimiser.zero_grad()
-                events = plain.pad_events(model, scenes, tokens, lengths)
-                plain.vltint_loss(model, events, scenes["sentence_vectors"]).backward()
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-                optimiser.step()
-                for mean, weight in zip(average, model.parameters(), strict=True):
-                    mean.copy_(0.9999 * mean + 0.0001 * weight.detach())
-
-        events = sum(len(t.batch(step)[1]) for step in range(batches))
-        return race(
-            f"{batches} steps, {events} events", slow, lambda: [t.update(s, t.batch(s)) for s in range(batches)], 1
-        )
-
-    def video_greedy(self, videos: int = 2) -> Timing:
-        t = self.trainer("activitynet_vltint")
-        model = t.model.eval()
-        sentences = np.arange(t.val.firsts[videos])
-        scenes = t.val.scenes(sentences)
-        events = plain.pad_events(model, scenes, *t.val.text(sentences))
-        what = f"{videos} videos, {len(sentences)} events, random weights"
-        return race(what, lambda: plain.vltint_greedy(model, events), lambda: model.generate(scenes, 1, 21), 1, True)
-
-    def retrieval(self, scenes: int = 2) -> Timing:
-        """Both take time in proportion to the scenes, so a few stand for all 2,332."""
-        t = self.trainer("yoga_vanilla")
-        model: Any = t.model.eval()
-        with torch.no_grad():
-            inputs = model.encode(t.examples.scenes(np.arange(scenes))), *t.examples.text(t.examples.distinct_scenes)
-        what = f"{len(inputs[1])} sentences x {scenes} scenes"
-        return race(what, lambda: plain.gru_pair_scores(model, *inputs), lambda: model.score_pairs(*inputs), 1)
-
-    def concreteness(self) -> Timing:
-        x = np.array(self.trainer("coco_vanilla").examples.dataset.arrays["features"], np.float32)
-        slow = functools.partial(annoy_neighbours, x, 50, jobs=torch.get_num_threads())
-        return race(
-            f"{len(x)} x 2048, against Annoy", slow, lambda: exact_neighbours(x, 50, device=str(self.device)), 1
-        )
+def processor_seconds(work: Work, arithmetic: str) -> float:
+    with cpu.onednn_products() if arithmetic == "oneDNN" else nullcontext():
+        started = time.process_time()
+        work(arithmetic == "bf16")
+        return time.process_time() - started
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--json", action="store_true", help="print the ratios as one JSON object")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--repeats", type=int, default=5, help="timed calls, after one to warm up")
     args = parser.parse_args()
-    device = choose_device(args.device)
-    ratios = {}
-    show = log if args.json else functools.partial(print, flush=True)
-    x = torch.randn(2048, 2048, device=device)
-    text = "real" if workloads.SHARED else "generated"
-    with cpu.fast_products(Config(), device):
-        rate = 2 * 2048**3 / seconds(lambda: x @ x, 9)
-    show(f"{hardware(device)}; matrix products at {rate / 1e9:.0f} GFLOP/s; {text} text")
-    show("| Benchmark | Workload | Plain (s) | Ours (s) | Ratio | Target | Share of that rate |\n" + "|---" * 7 + "|")
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmarks = Benchmarks(Path(scratch), device)
-        for name in args.only:
-            t = getattr(benchmarks, name)()
-            ratios[name] = round(t.plain / t.ours, 2)
-            share = t.flops / t.ours / rate
-            times = f"{t.plain:.3g} | {t.ours:.3g} | {ratios[name]:.1f}"
-            show(f"| {name} | {t.what} | {times} | {TARGETS[name]} | {share:.0%} |")
-    if args.json:
-        print(json.dumps(ratios))
+    if args.repeats < 1:
+        parser.error("--repeats must be 1 or more")
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    cpu.keep_freed_memory()
+    usable = {"float32": True, "oneDNN": cpu.onednn_keeps_float32(), "bf16": cpu.processor().has_bf16}
+    columns = [name for name in usable if usable[name]]
+
+    print(f"{hardware(torch.device('cpu'))}\n| Work | {' | '.join(columns)} |\n|---{'|---' * len(columns)}|")
+    for name, work, trains in works():
+        times: dict[str, list[float]] = {column: [] for column in columns if trains or column != "bf16"}
+        processor_seconds(work, columns[-1])
+        for _ in range(args.repeats):
+            for column in times:
+                times[column].append(processor_seconds(work, column))
+        cells = [f"{statistics.median(times[column]):.2f}" if column in times else "" for column in columns]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ from easyfirst.runs.folder import Run
 from easyfirst.runs.trained_model import TrainedModel
 
 
-def cider(learner: TrainedModel, dataset: Dataset, shift: int) -> float:
-    """`mart` CIDEr when each test video has the environment of the one `shift` places on, stretched to its length."""
+def cider(trained: TrainedModel, dataset: Dataset, shift: int) -> float:
+    """Compute `mart` CIDEr with each test video given the frames of the one `shift` places on, stretched to fit."""
     items = dataset.split("test")
     swapped = Dataset(dataset.folder)
     swapped.arrays["features"] = np.array(dataset.arrays["features"])
@@ -29,7 +29,7 @@ def cider(learner: TrainedModel, dataset: Dataset, shift: int) -> float:
         own = swapped.rows("features", item)
         theirs = dataset.rows("features", other)
         own[:] = theirs[np.arange(len(own)) * len(theirs) // len(own)]
-    paragraphs = learner.describe(learner.examples(learner.features(swapped), items), beam=1)
+    paragraphs = trained.describe(trained.examples(swapped, items))
     predictions = {
         item: tokenised([" ".join(text)], "mart", False) for item, text in zip(items, paragraphs, strict=True)
     }
@@ -41,9 +41,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", nargs="+", type=Run)
     for run in parser.parse_args().runs:
-        learner = TrainedModel.load(run, "auto")
-        dataset = Dataset(run.config().data)
-        own, *swapped = (cider(learner, dataset, shift) for shift in (0, *range(-5, 0), *range(1, 6)))
+        trained = TrainedModel.load(run, "auto")
+        dataset = Dataset(trained.config.data.folder)
+        own, *swapped = (cider(trained, dataset, shift) for shift in (0, *range(-5, 0), *range(1, 6)))
         print(f"{run.folder}: {own:.1f}; swapped ten ways: mean {np.mean(swapped):.1f}, highest {max(swapped):.1f}")
 
 

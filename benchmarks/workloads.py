@@ -1,135 +1,93 @@
-"""Datasets of the papers' shapes for the benchmarks, and timing.
-
-Where EASYFIRST_SHARED names the folder of real data, captions, event counts and lengths come from
-it. Otherwise they are generated with similar statistics.
-"""
+"""Random batches of the papers' shapes, and a training step on them. They need no data."""
 
 from __future__ import annotations
 
-import os
-import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from easyfirst.config import load_config
-from easyfirst.data.dataset import Dataset, is_prepared
-from easyfirst.data.readers import images, videos
-from easyfirst.data.readers.video_features import row_spans
-from easyfirst.data.text import tokenise
-from easyfirst.data.writer import Item, Loader, Source, Tally, write_dataset
-from easyfirst.io import Array
-from train import Trainer
-
-SHARED = Path(os.environ["EASYFIRST_SHARED"]) / "data" if os.environ.get("EASYFIRST_SHARED") else None
-RNG = np.random.default_rng(0)
+from easyfirst.flat.models import Captioner, length_mask
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The median time of some calls."""
-    times = []
-    for _ in range(repeats):
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        started = time.perf_counter()
-        work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+class Batch(NamedTuple):
+    scenes: Any
+    tokens: Tensor
+    lengths: Tensor
+
+    def to(self, device: torch.device) -> Batch:
+        scenes = {name: x.to(device) if x.is_floating_point() else x for name, x in self.scenes.items()}
+        return self._replace(scenes=scenes)
 
 
-def in_turns(works: Sequence[Callable[[], object]], repeats: int) -> Array:
-    """Processor seconds, (repeats, works), after a warm-up. They take turns, so that a busy spell slows them all."""
-    works[-1]()
-    times = np.zeros((repeats, len(works)))
-    for repeat, column in np.ndindex(times.shape):
-        started = time.process_time()
-        works[column]()
-        times[repeat, column] = time.process_time() - started
-    return times
+def zipf_words(shape: tuple[int, ...], vocab_size: int) -> Tensor:
+    """Sample word ids by Zipf's law, leaving out the ids that any model has as special tokens."""
+    return 6 + ((vocab_size - 7) ** torch.rand(shape)).long()
 
 
-def sentence(mean: float, deviation: float, words: int) -> str:
-    """Words that follow Zipf's law."""
-    ranks = np.exp(RNG.uniform(0, np.log(words), max(3, round(RNG.normal(mean, deviation))))).astype(int)
-    return " ".join(f"w{rank}" for rank in ranks)
+def sentences(count: int, mean: float, std: float, vocab_size: int, end: int) -> tuple[Tensor, Tensor]:
+    """Return the tokens and lengths of sentences of 3 to 20 words."""
+    words = (mean + std * torch.randn(count)).round().long().clamp(3, 20)
+    tokens = zipf_words((count, 21), vocab_size) * length_mask(words, 21)
+    return tokens.scatter(1, words[:, None], end), words + 1
 
 
-def _prepared(folder: Path, kind: str, items: list[Item], load: Loader, words: int) -> Path:
-    """Rare words are merged, or unused ones added to the last item's caption, to reach exactly `words`."""
-    training = [item for item in items if item.split == "train"]
-    texts = [[tokenise(caption, kind == "video") for caption in item.captions] for item in training]
-    found, counts = np.unique([word for item in texts for caption in item for word in caption], return_counts=True)
-    kept = set(found[np.argsort(-counts, kind="stable")[:words]])
-    for item, captions in zip(training, texts, strict=True):
-        item.tokens = [" ".join(word if word in kept else found[counts.argmax()] for word in text) for text in captions]
-    assert training[-1].tokens
-    training[-1].tokens[-1] += "".join(f" unused{n}" for n in range(words - len(kept)))
-    return write_dataset(Source(kind, "benchmark", items, load, {}), folder).folder
+def images(count: int, vocab_size: int, captions: int = 5) -> Batch:
+    """Make ResNet vectors, each with some captions of COCO's lengths."""
+    scenes = {"features": torch.rand(count, 2048).repeat_interleave(captions, 0)}
+    return Batch(scenes, *sentences(count * captions, 10.5, 2.4, vocab_size, end=0))
 
 
-def _images(folder: Path) -> Path:
-    if SHARED:
-        items = images.read_flickr8k(SHARED / "flickr8k", 0, Tally())[1]
-        return _prepared(folder, "image", items, images.stored_features(SHARED / "flickr8k/resnet50.npz", items), 9486)
-    splits = ["train"] * 6000 + ["val"] * 1000 + ["test"] * 1000
-    items = [Item(n, split, [sentence(10.5, 2.4, 9486) for _ in range(5)]) for n, split in enumerate(splits)]
-    return _prepared(folder, "image", items, lambda _: {"features": RNG.random((1, 2048), np.float32)}, 9486)
+def poses(count: int, vocab_size: int) -> Batch:
+    """Make clips of about 3 seconds at 30 frames a second."""
+    frames = torch.randint(50, 137, (count,))
+    scenes = {"features": torch.randn(int(frames.sum()), 51), "rows": frames}
+    return Batch(scenes, *sentences(count, 9.6, 4, vocab_size, end=0))
 
 
-def _poses(folder: Path) -> Path:
-    """Clips of about 3.1 s at 30 frames a second. The real text is YouCook2's instructions."""
-    texts = [sentence(9.6, 4, 761) for _ in range(2600)]
-    if SHARED:
-        recipes = videos.read_annotations(SHARED / "youcook2/yc2_train_anet_format.json")
-        texts = [text for video in recipes for text in video.captions][:2600]
-    items = [Item(n, "train" if n < 2332 else "val", [text]) for n, text in enumerate(texts)]
-    return _prepared(folder, "pose", items, lambda _: {"features": RNG.random((RNG.integers(50, 137), 51))}, 761)
+def videos(count: int, vocab_size: int, end: int, whole: bool = False) -> Batch:
+    """Make videos like ActivityNet's, of 100 frames and 2 to 5 events. `whole` is the model's `reads_whole_videos`.
 
-
-def _videos(folder: Path) -> Path:
-    """100 snippets a video, each with 0 to 4 people and 35 of that video's 150 scene words."""
-    items = []
-    for n in range(220):
-        lengths = 120 * RNG.beta(1, 2.2, 2 + RNG.geometric(0.37) - 1)
-        starts = [RNG.uniform(0, 120 - length) for length in lengths]
-        spans = sorted(zip(starts, starts + lengths, strict=True))
-        items.append(Item(f"v_{n}", "train", [sentence(14.5, 6, 10648) for _ in spans], None, spans, 120))
-    if SHARED:
-        items = videos.read_annotations(SHARED / "activitynet/train.json")[:220]
-        videos.tidy_events(items, Tally())
-    for item in items[:16] + items[80:]:  # enough events for a GPU's block of decoding
-        item.split = "val"
-
-    def load(item: Item) -> dict[str, Any]:
-        people = RNG.integers(0, 5, 100)
-        spans = row_spans(item, 100, item.duration / 100)
-        words = RNG.choice(8000, 150)
-        return {
-            "features": RNG.random((100, 2048), np.float32),
-            "spans": spans,
-            "people": RNG.random((people.sum(), 2048), np.float32),
-            "people_per_row": people,
-            "scene_words": [[f"unused{word}" for word in RNG.choice(words, 35, replace=False)] for _ in range(100)],
-            "word_spans": spans,
-            "sentence_vectors": RNG.random((len(spans), 512), np.float32),
+    A frame has 0 to 4 people and 35 of its video's 150 scene words.
+    """
+    events = 2 + (torch.arange(count) + 1) % 4
+    total = int(events.sum())
+    frames = (2 + 96 * torch.distributions.Beta(1.0, 2.2).sample((total,))).long()
+    text = sentences(total, 14.5, 6, vocab_size, end)
+    owners = torch.repeat_interleave(events)
+    if whole:
+        first = (torch.rand(total) * (100 - frames)).long()
+        placed = {
+            "features": torch.rand(100 * count, 2048),
+            "events": events,
+            "videos": torch.stack([100 * owners, torch.full_like(owners, 100)], 1),
+            "spans": torch.stack([first, first + frames - 1], 1),
+            "seconds": torch.full_like(owners, 120),
         }
+        return Batch(placed, *text)
+    all_frames = int(frames.sum())
+    people = torch.randint(0, 5, (all_frames,))
+    words_of_frames = torch.randint(7, vocab_size, (count, 150))[owners.repeat_interleave(frames)]
+    scenes = {
+        "features": torch.rand(all_frames, 2048),
+        "rows": frames,
+        "events": events,
+        "people": torch.rand(int(people.sum()), 2048),
+        "people_per_row": people,
+        "scene_words": words_of_frames.gather(1, torch.rand(all_frames, 150).argsort(1)[:, :35]),
+        "sentence_vectors": torch.randn(total, 512),
+    }
+    return Batch(scenes, *text)
 
-    return _prepared(folder, "video", items, load, 10648)
+
+def make_optimiser(model: Captioner) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(model.parameters(), 5e-4, fused=True)
 
 
-def dataset(name: str, scratch: Path) -> Path:
-    if not is_prepared(scratch / name):
-        {"coco": _images, "yoga": _poses, "activitynet": _videos}[name](scratch / name)
-    return scratch / name
-
-
-def trainer(config: str, scratch: Path, **overrides: Any) -> Trainer:
-    """The product's own trainer for a bundled config, at the paper's vocabulary size."""
-    folder = dataset(config.partition("_")[0], scratch)
-    values = {"data": folder, "runs": scratch / "runs", "min_count": 1} | overrides
-    return Trainer(load_config(config, values), Dataset(folder))
+def training_step(model: Captioner, optimiser: torch.optim.Optimizer, batch: Batch, bf16: bool = False) -> None:
+    """Take train.py's step: the mean loss over tokens, its gradient and AdamW's update."""
+    with torch.autocast(batch.scenes["features"].device.type, torch.bfloat16, enabled=bf16):
+        losses, auxiliary = model.train()(*batch)
+    optimiser.zero_grad()
+    (losses.sum() / int(batch.lengths.sum()) + auxiliary).backward()
+    optimiser.step()
