@@ -91,6 +91,17 @@ def word_score(scenes: Sequence[int], neighbours: Indices) -> float:
     return float(shared / len(scenes) ** 2)
 
 
+def has_evidence(score: float, count: int, n: int, k: int = 50) -> bool:
+    """Tell whether the score of a word that describes `count` of n scenes means anything.
+
+    It does if those scenes are each other's neighbours five times, or would be by chance. A rarer word's scenes
+    seldom meet, so it scores 0 however concrete it is.
+    """
+    by_chance = count * (count - 1) * k / (n - 1)
+    observed = round(score * count**2 * k / n)
+    return max(by_chance, observed) >= 5
+
+
 # Agreement: the same idea, applied to a caption
 
 
@@ -266,9 +277,13 @@ def _scenes(captions: Iterable[Any]) -> list[list[Caption]]:
     if isinstance(captions, str | Mapping):
         raise ValueError("give a list with the captions of each scene, in the order of the features")
     scenes = [_captions(scene) for scene in captions]
+    _require_shared_words(scenes)
+    return scenes
+
+
+def _require_shared_words(scenes: list[list[Caption]]) -> None:
     if max(_scene_counts(scenes).values(), default=0) < 2:
         raise ValueError("no word occurs in the captions of two scenes, so there is nothing to compare")
-    return scenes
 
 
 def _scene_counts(scenes: list[list[Caption]]) -> Counter[Any]:
@@ -337,6 +352,11 @@ def _table_records(text: str) -> list[Any]:
             body = text.partition("\n")[2]
             break
     else:
+        if "\t" not in header:
+            raise ValueError(
+                f"its first line, {header[:40]!r}, must start JSON, name an id and a caption column, "
+                "or be an id, a tab and a caption"
+            )
         separator, names, body = "\t", ["id", "caption"], text
     quoting: Any = csv.QUOTE_NONE if separator in "\t|" else csv.QUOTE_MINIMAL
     rows = csv.reader(io.StringIO(body), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
@@ -365,6 +385,8 @@ def _texts(record: dict[str, Any]) -> list[str]:
 
 def _ids(records: Sequence[dict[str, Any]], known: Collection[str]) -> list[str]:
     """List each record's id, from the field in which most are known."""
+    if not records:
+        raise ValueError("it holds no captions")
     fields = {name: [_scene_id(record.get(name)) for record in records] for name in _ID_FIELDS}
     fits = {name: [scene if scene in known else None for scene in ids] for name, ids in fields.items()}
     best = min(fits, key=lambda name: fits[name].count(None))
@@ -453,31 +475,44 @@ def _refuse_overwriting(path: Path, columns: Sequence[str], others: Iterable[Pat
                 raise ValueError(f"{path} exists, and this command did not write it; name another file, or delete it")
 
 
+def _write_words(path: Path, scenes: list[_Scene], neighbours: Indices, min_count: int | None) -> None:
+    captions = [scene.captions for scene in scenes]
+    counts = _scene_counts(captions)
+    scores = _word_scores(captions, neighbours, 5 if min_count is None else min_count)
+    if min_count is None:
+        scores = {word: score for word, score in scores.items() if has_evidence(score, counts[word], *neighbours.shape)}
+    if not scores:
+        raise ValueError(f"no word describes enough of the {len(scenes)} scenes to be scored; lower --min-count")
+    ranked = sorted(scores, key=lambda word: (-scores[word], word))
+    _write_csv(path, _WORD_COLUMNS, [(word, scores[word], counts[word]) for word in ranked])
+    unscored = np.mean([word not in scores for scene in captions for caption in scene for word in caption])
+    shown = min(8, -(-len(ranked) // 2))
+    print(f"Wrote {len(scores)} words from {len(scenes)} scenes to {path}.")
+    print("Most concrete:", *ranked[:shown])
+    print("Least concrete:", *ranked[::-1][:shown])
+    print(f"{len(counts) - len(scores)} words are too rare to give evidence. They are {unscored:.1%} of the text.")
+
+
+def _write_pairs(path: Path, scenes: list[_Scene], neighbours: Indices) -> None:
+    real, shuffled = _agreements([scene.captions for scene in scenes], neighbours)
+    pairs = [(scene.id, text) for scene in scenes for text in scene.texts]
+    _write_csv(path, _PAIR_COLUMNS, [(*pairs[n], real[n]) for n in real.argsort(kind="stable")])
+    print(f"Wrote {len(pairs)} pairs to {path}, the worst first.")
+    print(f"About {_matched_share(real, shuffled):.0%} fit their scene better than a shuffled caption would.")
+
+
 def _score(args: argparse.Namespace) -> None:
     if args.out:
         _refuse_overwriting(args.out, _WORD_COLUMNS, [args.captions, args.pairs])
     if args.pairs:
         _refuse_overwriting(args.pairs, _PAIR_COLUMNS, [args.captions])
     scenes = _read_prepared(args.data) if args.data else _read_files(args.features, args.captions)
-    captions = [scene.captions for scene in scenes]
-    counts = _scene_counts(captions)
-    needed = max(args.min_count if args.out else 0, 2)
-    if max(counts.values(), default=0) < needed:
-        raise ValueError(f"no word describes {needed} of the {len(scenes)} scenes, so there is nothing to score")
+    _require_shared_words([scene.captions for scene in scenes])
     neighbours = _neighbours([scene.vector for scene in scenes], len(scenes), args.k, args.method, "cpu")
     if args.out:
-        scores = _word_scores(captions, neighbours, args.min_count)
-        ranked = sorted(scores, key=lambda word: (-scores[word], word))
-        _write_csv(args.out, _WORD_COLUMNS, [(word, scores[word], counts[word]) for word in ranked])
-        unscored = np.mean([word not in scores for scene in captions for caption in scene for word in caption])
-        print(f"Wrote {len(scores)} words from {len(scenes)} scenes to {args.out}.")
-        print(f"{len(counts) - len(scores)} rarer words have no score. They are {unscored:.1%} of the text.")
+        _write_words(args.out, scenes, neighbours, args.min_count)
     if args.pairs:
-        real, shuffled = _agreements(captions, neighbours)
-        pairs = [(scene.id, text) for scene in scenes for text in scene.texts]
-        _write_csv(args.pairs, _PAIR_COLUMNS, [(*pairs[n], real[n]) for n in real.argsort(kind="stable")])
-        print(f"Wrote {len(pairs)} pairs to {args.pairs}, the worst first.")
-        print(f"About {_matched_share(real, shuffled):.0%} fit their scene better than a shuffled caption would.")
+        _write_pairs(args.pairs, scenes, neighbours)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -488,7 +523,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, help="the CSV of words and their concreteness to write")
     parser.add_argument("--pairs", type=Path, help="the CSV of captions and their agreement to write")
     parser.add_argument("-k", type=int, default=50, help="neighbours of each scene (default: 50)")
-    parser.add_argument("--min-count", type=int, default=5, help="leave out words of fewer scenes (default: 5)")
+    parser.add_argument("--min-count", type=int, help="keep words of this many scenes (default: 5, with evidence)")
     parser.add_argument("--method", choices=METHODS, default="auto", help="how neighbours are found (default: auto)")
     args = parser.parse_args(argv)
     if not bool(args.features) == bool(args.captions) != bool(args.data):
@@ -504,4 +539,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()

@@ -388,7 +388,7 @@ class ByDifficulty(Selection):
         if not self.by_word:
             return None
         mask = _length_mask(self.lengths[sentences], self.width)
-        return self.phi(np.where(mask, self.difficulty[sentences], np.inf), share)
+        return self.phi(np.where(mask, self.difficulty[sentences], np.inf), share) * mask
 
 
 class EasyShare(ByDifficulty):
@@ -450,32 +450,14 @@ class Stress(EasyShare):
         super().__init__(difficulty, lengths)
         self.hides_tokens = False
 
-    def sentence_weights(self, share: float) -> Floats | None:
-        easy = super().sentence_weights(share)
-        return None if easy is None else (1 + easy) / 2
-
-    def token_weights(self, sentences: Indices, share: float) -> Floats | None:
-        easy = super().token_weights(sentences, share)
-        return None if easy is None else (_length_mask(self.lengths[sentences], self.width) + easy) / 2
+    def phi(self, difficulty: NDArray[np.floating], share: float) -> Floats:
+        return (1 + super().phi(difficulty, share)) / 2
 
 
 class SelfPaced(Selection):
-    """Keep the share of each batch's tokens on which the model's own loss is lowest.
-
-    With `among`, it chooses from the tokens that this other selection gives a weight.
-    """
+    """Keep the share of each batch's tokens on which the model's own loss is lowest."""
 
     hides_tokens = True
-
-    def __init__(self, among: Selection | None = None) -> None:
-        if isinstance(among, ByDifficulty) and not among.by_word:
-            raise ValueError("a self-paced selection chooses tokens, so any difficulty that it has must be by token")
-        self.among = among or Selection()
-        self.width = self.among.width
-        self.lengths = self.among.lengths
-
-    def token_weights(self, sentences: Indices, share: float) -> Floats | None:
-        return self.among.token_weights(sentences, share)
 
     def reweigh(self, weights: Tensor, losses: Tensor, share: float) -> Tensor:
         order = losses.detach().masked_fill(weights == 0, math.inf).flatten().argsort(stable=True)
@@ -733,11 +715,11 @@ class Curriculum(Composed):
     ) -> None:
         if difficulty is None and (soft or (order != "first" and not self_paced)):
             raise ValueError("`soft` and `order` need a `difficulty`; without one this would be plain training")
-        selection: Selection | None = None
+        if difficulty is not None and self_paced:
+            raise ValueError("a self-paced curriculum takes its difficulty from the model, so give it no `difficulty`")
+        selection: Selection | None = SelfPaced() if self_paced else None
         if difficulty is not None:
             selection = Soft(difficulty, lengths) if soft else EasyShare(difficulty, lengths)
-        if self_paced:
-            selection = SelfPaced(selection)
         super().__init__(
             Sampler(lengths, batch_size, items, per_item, seed),
             selection,
@@ -749,19 +731,14 @@ class Curriculum(Composed):
 
 # Adapters to other people's loops and trainers. They take scores, of which higher is easier.
 
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # a word for each character
 
 
 def _word_spans(text: str) -> list[tuple[str, range]]:
     """Split a text into words as concreteness.py does, each with the positions of its characters."""
-
-    def run(position: int) -> int:  # equal within a word and 0 outside. Without spaces, each character is a word.
-        letter = unicodedata.category(text[position])[0] in "LMN"
-        return (2 + position if _UNSPACED.match(text[position]) else 1) if letter else 0
-
-    runs = [list(positions) for letters, positions in itertools.groupby(range(len(text)), run) if letters]
-    spans = [range(positions[0], positions[-1] + 1) for positions in runs]
-    return [(unicodedata.normalize("NFC", text[span.start : span.stop].lower()), span) for span in spans]
+    letters = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text)
+    words = re.finditer(f"[{_UNSPACED}]|[^ {_UNSPACED}]+", letters)
+    return [(unicodedata.normalize("NFC", word[0].lower()), range(*word.span())) for word in words]
 
 
 def _without_accents(word: str) -> str:
@@ -905,9 +882,8 @@ class EasyWords:
 
     def attach(self, trainer: Any) -> None:
         """Make a Hugging Face Trainer ignore the hard words' labels. The model still computes its own loss."""
-        config = getattr(trainer.model, "config", None)
-        encoder_decoder = getattr(config, "is_encoder_decoder", False)
-        if config is not None and self.shift == encoder_decoder:
+        encoder_decoder = getattr(getattr(trainer.model, "config", None), "is_encoder_decoder", None)
+        if self.shift is not None and self.shift == encoder_decoder:
             raise ValueError(f"shift={self.shift} contradicts this model's config; leave it out, as attach needs none")
         count_labels = trainer._get_num_items_in_batch
         own_loss = trainer.compute_loss
@@ -923,8 +899,9 @@ class EasyWords:
             return None if count is None else count.clamp(min=1)
 
         def easy_loss(model: nn.Module, inputs: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+            _require_easy_steps(self.pacing, trainer)
             easy = masked(inputs)
-            if config is None or not _has_decoder_inputs(easy, encoder_decoder):
+            if encoder_decoder is None or not _has_decoder_inputs(easy, encoder_decoder):
                 # The model may make its decoder's inputs from the labels, so it must be given all of them.
                 with _MaskTargets(inputs["labels"], easy["labels"]):
                     return own_loss(model, inputs, *args, **kwargs)
@@ -936,6 +913,12 @@ class EasyWords:
 
         trainer._get_num_items_in_batch = count_easy_labels
         trainer.compute_loss = easy_loss
+
+
+def _require_easy_steps(pacing: Pacing, trainer: Any) -> None:
+    """Refuse an easy stage that would start after the last step. A Trainer counts its steps as it starts to train."""
+    if pacing.order == "last" and 0 < trainer.state.max_steps <= pacing.switch:
+        raise ValueError(f"training ends after {trainer.state.max_steps} steps, so switch={pacing.switch} never comes")
 
 
 def _has_decoder_inputs(batch: Mapping[str, Any], encoder_decoder: bool) -> bool:
@@ -1046,6 +1029,7 @@ class _TrainerSampler(torch.utils.data.Sampler[int]):
         return self.curriculum.steps_per_epoch * self.curriculum.sampler.batch_size
 
     def __iter__(self) -> Iterator[int]:
+        _require_easy_steps(self.curriculum.pacing, self.trainer)
         steps = self.curriculum.steps_per_epoch
         first = self.trainer.state.global_step // steps * steps  # a resumed Trainer skips what it has trained on
         for step in range(first, first + steps):

@@ -24,14 +24,14 @@ class Captioner(nn.Module):
         self.output = nn.Sequential(nn.Dropout(0.1), nn.Linear(width, vocab_size))
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
-        """The logits at a place predict that place's label."""
+        """Compute logits, of which each position's predict its own label: (sentences, positions, vocabulary)."""
         previous = nn.functional.pad(labels[:, :-1].clamp(min=END), (1, 0), value=END)
         return self.output(self.decoder(self.embedding(previous) + self.image(features)[:, None])[0])
 
 
 def main() -> None:
     torch.manual_seed(0)
-    _, features, captions = pictures()
+    features, captions = pictures()
     words = ["<end>", *sorted({word for caption in captions for word in caption.split()})]
     ids = [torch.tensor([*map(words.index, caption.split()), END]) for caption in captions]
     labels = nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=-100)
@@ -41,9 +41,11 @@ def main() -> None:
     easy = EasyWords(concreteness(features, labels), labels, switch=30, shift=False, share=0.35)  # +
     step = 0
     for epoch in range(8):
+        # Both ramps peak half way through the run. The noise is in the units of the features.
         set_dropout(model, dropout_ramp(epoch, maximum=0.1, peak=4))  # +
+        std = noise_ramp(epoch, maximum=0.1 * features.std().item(), peak=4)  # +
         for batch in torch.randperm(len(labels)).split(32):
-            noisy = add_noise(features[batch], noise_ramp(epoch, maximum=0.05, peak=4))  # +
+            noisy = add_noise(features[batch], std)  # +
             loss = easy.loss(model(noisy, labels[batch]), labels[batch], step)  # + in place of cross_entropy
             optimiser.zero_grad()
             loss.backward()

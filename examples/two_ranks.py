@@ -1,4 +1,4 @@
-"""A curriculum that draws the batches, over several ranks, with gradient accumulation and a checkpoint.
+"""A curriculum that samples the batches, over several ranks, with gradient accumulation and a checkpoint.
 
 PYTHONPATH=. torchrun --standalone --nproc-per-node=2 examples/two_ranks.py
 
@@ -27,7 +27,7 @@ def main() -> None:
     args = parser.parse_args()
     distributed.init_process_group("gloo")
     torch.manual_seed(0)
-    _, features, captions = pictures()
+    features, captions = pictures()
     words = ["<end>", *sorted({word for caption in captions for word in caption.split()})]
     ids = [torch.tensor([*map(words.index, caption.split()), END]) for caption in captions]
     labels = nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=-100)

@@ -1,11 +1,15 @@
 """EasyWords and EasySentences in Hugging Face's Trainer, on tiny random models."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from helpers import ROOT
 from torch import nn
 
 from easyfirst.flat.curricula import EasySentences, EasyWords, set_dropout
@@ -83,8 +87,27 @@ def build(name, hub):
     if name == "t5":
         model = hub.T5ForConditionalGeneration(hub.T5Config(d_model=16, **T5))
         return model, text | {"decoder_input_ids": F.pad(IDS[:, :-1], (1, 0))}, False
-    if name == "blip2":
-        config = hub.Blip2Config(
+    if name == "llava":
+        config = hub.LlavaConfig(
+            vision_config=hub.CLIPVisionConfig(**VISION), text_config=hub.LlamaConfig(**TEXT), image_token_index=IMAGE
+        )
+        inputs = {"input_ids": F.pad(IDS, (4, 0), value=IMAGE), "labels": F.pad(LABELS[:, 1:], (5, 0), value=-100)}
+        return hub.LlavaForConditionalGeneration(config), inputs | {"pixel_values": PIXELS}, True
+    if name == "vit_gpt2":
+        decoder = hub.GPT2LMHeadModel(hub.GPT2Config(**TEXT, add_cross_attention=True))
+        model = hub.VisionEncoderDecoderModel(encoder=hub.ViTModel(hub.ViTConfig(**VISION)), decoder=decoder)
+        model.config.update({"pad_token_id": 0, "decoder_start_token_id": 2})
+        return model, {"pixel_values": PIXELS, "labels": LABELS}, False
+    if name == "florence2":
+        stage = {"depths": 1, "patch_size": 8, "patch_stride": 8, "patch_padding": 0, "patch_prenorm": False}
+        stage |= {"embed_dim": 16, "num_heads": 2, "num_groups": 2}
+        vision = {key: [value] for key, value in stage.items()} | {"projection_dim": 16, "drop_path_rate": 0.0}
+        config = hub.Florence2Config(text_config=hub.BartConfig(**BART), vision_config=vision, image_token_id=IMAGE)
+        inputs = {"pixel_values": PIXELS, "input_ids": torch.tensor([[IMAGE] * 5 + [1]] * 4), "labels": LABELS}
+        return hub.Florence2ForConditionalGeneration(config), inputs, False
+    if name in ("blip2", "instructblip"):
+        family = {"blip2": "Blip2", "instructblip": "InstructBlip"}[name]
+        config = getattr(hub, f"{family}Config")(
             vision_config=VISION,
             qformer_config=SMALL | {"encoder_hidden_size": 16},
             text_config=T5 | {"model_type": "t5", "d_model": 16},
@@ -92,7 +115,8 @@ def build(name, hub):
             image_token_index=IMAGE,
         )
         inputs = {"pixel_values": PIXELS, "input_ids": torch.tensor([[IMAGE, IMAGE, 1]] * 4), "labels": LABELS}
-        return hub.Blip2ForConditionalGeneration(config), inputs, False
+        inputs |= {"qformer_input_ids": IDS[:, :2]} if name == "instructblip" else {}
+        return getattr(hub, f"{family}ForConditionalGeneration")(config), inputs, False
     if name == "pix2struct":
         vision = SMALL | {"patch_embed_hidden_size": 6, "d_ff": 16, "d_kv": 8}
         config = hub.Pix2StructConfig(text_config=T5 | {"hidden_size": 16}, vision_config=vision)
@@ -137,7 +161,8 @@ def without_dropout(model):
     return model
 
 
-MODELS = ["llama", "git", "blip", "bart", "t5", "blip2", "pix2struct", "whisper"]
+MODELS = ["llama", "llava", "git", "blip"]
+MODELS += ["bart", "t5", "vit_gpt2", "blip2", "instructblip", "florence2", "pix2struct", "whisper"]
 
 
 @pytest.mark.parametrize("name", [*MODELS, "wrapped llama", "wrapped bart", "recurrent", "lora llama", "lora bart"])
@@ -205,6 +230,49 @@ def test_a_loss_that_cannot_be_masked_is_refused_before_any_update(hub, tmp_path
     with pytest.raises(ValueError, match="cannot mask"):
         trainer.train()
     assert torch.equal(weights_of(model), before)
+
+
+@pytest.mark.parametrize(
+    "easy", [EasyWords(SCORES, LABELS, switch=3, order="last"), EasySentences(range(4), switch=3, order="last")]
+)
+def test_an_easy_stage_that_would_never_start_is_refused_before_any_update(hub, tmp_path, easy):
+    model, inputs, _ = build("llama", hub)
+    before = weights_of(model)
+    trainer = trainer_for(hub, tmp_path, model, inputs, max_steps=3)
+    easy.attach(trainer)
+    with pytest.raises(ValueError, match="never comes"):
+        trainer.train()
+    assert torch.equal(weights_of(model), before)
+
+
+TWO_RANKS = """
+import torch, transformers
+from curricula import EasySentences, EasyWords
+
+transformers.set_seed(0)
+ids = torch.rand(24, 12).argsort()[:, :6]
+shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=12, **shape))
+settings = transformers.TrainingArguments(
+    "out", max_steps=5, per_device_train_batch_size=2, optim="sgd", learning_rate=1.0, use_cpu=True, save_strategy="no"
+)
+settings.gradient_accumulation_steps = 4 // settings.world_size
+trainer = transformers.Trainer(model, settings, train_dataset=[{"input_ids": row, "labels": row} for row in ids])
+EasyWords({word: word for word in range(12)}, ids, switch=2).attach(trainer)
+EasySentences(range(24), switch=2, order="last").attach(trainer)
+trainer.train()
+if trainer.is_world_process_zero():
+    torch.save(model.lm_head.weight, f"{settings.world_size}.pt")
+"""
+
+
+@pytest.mark.slow
+def test_two_ranks_of_a_trainer_train_what_one_does(tmp_path):
+    (tmp_path / "script.py").write_text(TWO_RANKS)
+    for launcher in ([], ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]):
+        command = [sys.executable, *launcher, "script.py"]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True, timeout=600)
+    assert torch.allclose(torch.load("1.pt"), torch.load("2.pt"), atol=1e-4)
 
 
 def sft_trainer(hub, folder, model, **changes):

@@ -57,10 +57,12 @@ def test_every_layout_gives_the_same_words(text, encoding):
         ("id,caption\n0,wet, grey", "more cells"),
         ('id,caption\n0,"wet\n1,grey"', "swallowed"),
         ("id,file,caption\n0,1.jpg,a\n1,0.jpg,b", "differently"),
+        ("My photos\nid,caption\n0,a", "first line, 'my photos'"),
+        ("id,caption", "no captions"),
         ("photo,caption\n0,a", "none of the features' ids"),
         ('{"0": {"sentences": ["a"]}}', "not text.*--data"),
         ("[1, 2]", "not a list of ids and captions"),
-        ("", "none of the features' ids"),
+        ("", "first line"),
     ],
 )
 def test_what_is_doubtful_is_refused(text, message):
@@ -82,6 +84,17 @@ def test_it_counts_what_it_left_out(capsys):
     main([*FILES, "--out=o.csv"])
     printed = capsys.readouterr().out
     assert "1 ids without features, 0 without captions, 1 rows" in printed and "50.0% of the text" in printed
+
+
+def test_a_rare_word_is_listed_only_with_evidence(capsys):
+    scenes = np.arange(400)
+    np.savez("f.npz", ids=scenes, features=np.eye(80)[scenes // 5])  # each scene's 4 neighbours are its own group
+    extra = dict.fromkeys(range(5, 400, 70), " pizza") | dict.fromkeys(range(5), " kayak")
+    write(json.dumps({n: "the" + extra.get(n, "") for n in range(400)}))
+    main(["--features=f.npz", "--captions=c.txt", "-k=4", "--out=o.csv"])
+    assert rows("o.csv") == [["kayak", "80.0000", "5"], ["the", "1.0000", "400"]]
+    printed = capsys.readouterr().out
+    assert "Least concrete: the\n" in printed and "1 words are too rare" in printed and "1.5% of the text" in printed
 
 
 def test_pairs_come_worst_first_and_text_stays_text():

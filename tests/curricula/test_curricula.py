@@ -253,7 +253,7 @@ def test_padding_at_the_start_is_refused(padding, use):
         ({"difficulty": LOSSES[:, :5]}, "do not cover"),
         ({"difficulty": LOSSES[1:, 0]}, "do not cover"),
         ({"difficulty": np.where(LENGTHS > 2, 1, np.nan)}, "NaN"),
-        ({"difficulty": LOSSES[:, 0], "self_paced": True}, "by token"),
+        ({"difficulty": LOSSES[:, 0], "self_paced": True}, "no `difficulty`"),
     ],
 )
 def test_a_bad_argument_is_refused_when_it_is_given(options, message):
