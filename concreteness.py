@@ -160,13 +160,13 @@ def _agreements(scenes: list[list[Caption]], neighbours: Indices) -> tuple[Float
 
     def cosines(chosen: Iterable[int], context: Floats) -> Iterable[float]:
         """Yield v - mean, times the context, over their lengths, for each caption's sparse v."""
-        length = np.linalg.norm(context)
+        length = float(np.linalg.norm(context))
         offset = mean @ context
         for caption in chosen:
             own = slice(offsets[caption], offsets[caption + 1])
             v = values[own]
-            square = max(v @ v - 2 * v @ mean[words[own]] + mean_square, 0)
-            yield (v @ context[words[own]] - offset) / max(square**0.5 * length, 1e-12) if len(v) else -1.0
+            square = max(float(v @ v - 2 * v @ mean[words[own]] + mean_square), 0.0)
+            yield float(v @ context[words[own]] - offset) / max(square**0.5 * length, 1e-12) if len(v) else -1.0
 
     rng = np.random.default_rng(0)
     strangers_each = -(-20_000 // len(captions))  # enough shuffled pairs for a steady quantile
@@ -199,6 +199,8 @@ def _neighbours(features: Any, count: int, k: int, method: str, device: str) -> 
         raise ValueError(f"there are features for {len(x)} scenes but captions for {count}")
     if not np.isfinite(x.sum(1, np.float64)).all():
         raise ValueError("the features hold NaN or infinity")
+    if (x.min(0) == x.max(0)).all():
+        raise ValueError("every scene has the same features, so none is nearer than another")
     if not (1 <= k <= count / 2 and k == int(k)):
         raise ValueError(
             f"k, the number of neighbours, is {k}. Among {count} scenes it must be a whole number from 1 to "
@@ -360,7 +362,7 @@ def _table_records(text: str) -> list[Any]:
         separator, names, body = "\t", ["id", "caption"], text
     quoting: Any = csv.QUOTE_NONE if separator in "\t|" else csv.QUOTE_MINIMAL
     rows = csv.reader(io.StringIO(body), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
-    records = []
+    records: list[dict[str, str]] = []
     for row in rows:
         if "".join(row[len(names) :]).strip():
             raise ValueError(f"row {len(records) + 1} has more cells than columns; quote text that holds {separator!r}")
@@ -402,7 +404,7 @@ def _read_files(features_path: Path, captions_path: Path) -> list[_Scene]:
     """Join features and captions by id, and print what that leaves out."""
     features = _read_features(features_path)
     data = captions_path.read_bytes()
-    texts = defaultdict(list)
+    texts: dict[str, list[str]] = defaultdict(list)
     try:
         text = re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data))).strip()
         records = _json_records(text) if text.startswith(("{", "[")) else _table_records(text)

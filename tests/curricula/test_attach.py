@@ -71,7 +71,7 @@ def build(name, hub):
         model, inputs, shift = build(name.split()[1], hub)
         return Wrapper(model), inputs, shift
     if name.startswith("lora"):
-        peft = pytest.importorskip("peft", reason="PEFT is not installed")
+        peft = pytest.importorskip("peft", reason="needs `pip install peft`")
         model, inputs, shift = build(name.split()[1], hub)
         task = "CAUSAL_LM" if shift else "SEQ_2_SEQ_LM"
         return peft.get_peft_model(model, peft.LoraConfig(task_type=task, init_lora_weights=False)), inputs, shift
@@ -276,7 +276,7 @@ def test_two_ranks_of_a_trainer_train_what_one_does(tmp_path):
 
 
 def sft_trainer(hub, folder, model, **changes):
-    trl = pytest.importorskip("trl", reason="TRL is not installed")
+    trl = pytest.importorskip("trl", reason="needs `pip install trl`")
     import datasets
     import tokenizers
 

@@ -108,6 +108,12 @@ def test_what_cannot_be_scored_is_refused(score, captions, k, message):
         score(FEATURES, captions, k)
 
 
+@pytest.mark.parametrize("score", [concreteness, agreement, matched_share])
+def test_features_that_tell_no_scenes_apart_are_refused(score):
+    with pytest.raises(ValueError, match="same features"):
+        score(np.zeros((4, 3)), CAPTIONS, 1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_agreement_equals_its_definition_with_dense_vectors(seed):
     rng = np.random.default_rng(seed)

@@ -88,6 +88,7 @@ def tiny_llava():
     hub.LlavaForConditionalGeneration(config).save_pretrained("tiny")
 
 
+@pytest.mark.slow
 @pytest.mark.media
 @pytest.mark.parametrize("curriculum", ["none", "concreteness", "agreement"])
 def test_a_hub_model_learns_to_caption_a_folder(example, photos, tiny_llava, capsys, curriculum):
