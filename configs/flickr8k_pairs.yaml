@@ -2,10 +2,11 @@
 base: flickr8k_siglip
 subset: 0
 captions_kept: 1
+width: 128
 batch_size: 50
 captions_per_item: 1
 epochs: 16
-validate_steps: 240
+validate_steps: 480
 
 demo:
   subset: 0

@@ -49,8 +49,10 @@ class Display:
         if not self.monitor.log_due:
             return
         loss = next(entry["loss"] for entry in reversed(progress.log) if "loss" in entry)
-        scores: dict[str, float] = next((entry["val"] for entry in reversed(progress.log) if "val" in entry), {})
-        text = ", ".join([f"loss {loss:.3f}", *(f"val {name} {value:.1f}" for name, value in scores.items())])
+        text = f"loss {loss:.3f}"
+        if last := next((entry for entry in reversed(progress.log) if "val" in entry), None):
+            text += "; val " + ", ".join(f"{name} {value:.1f}" for name, value in last["val"].items())
+            text += f" at step {last['step']}" if last["step"] != progress.step else ""
         self.bar.set_postfix_str(text, refresh=False)
         epoch, step_in_epoch = divmod(progress.step, training.curriculum.steps_per_epoch)
         if self.bar.disable and not step_in_epoch:

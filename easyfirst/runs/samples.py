@@ -5,19 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from easyfirst.data.batches import Examples
+from easyfirst.flat.concreteness import has_evidence
 from easyfirst.flat.curricula import Composed
 from easyfirst.io import Array
 from easyfirst.runs.difficulties import Ease
 from easyfirst.runs.folder import Marked, Samples
 from easyfirst.runs.trained_model import TrainedModel
 
-ENOUGH_SCENES = 10  # a rarer word's concreteness is mostly chance, and many such words tie at zero
 
-
-def _by_concreteness(tokens: list[str], examples: Examples, scores: Array) -> dict[str, Marked]:
+def _by_concreteness(tokens: list[str], examples: Examples, scores: Array, k: int) -> dict[str, Marked]:
+    """List the most and the least concrete words, of those that have enough scenes to tell."""
     scenes = np.bincount([token for words in examples.scene_words() for token in set(words)], minlength=len(tokens))
-    known = ~np.isnan(scores) & (scenes >= min(ENOUGH_SCENES, np.median(scenes[scenes > 0]) * 2))
-    ranked = [(tokens[i], round(scores[i], 2)) for i in np.argsort(-scores, kind="stable") if known[i]]
+    n = len(examples.distinct_scenes)
+    scored = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
+    ranked = [(tokens[i], round(scores[i], 2)) for i in scored if has_evidence(scores[i], scenes[i], n, min(k, n // 2))]
     return {"most": ranked[:20], "least": ranked[::-1][:20]}
 
 
@@ -40,5 +41,5 @@ def samples(best: TrainedModel, examples: Examples, curriculum: Composed, ease: 
         weights = curriculum.token_weights(curriculum.switch if keys.order == "last" else 0, shown)
         found["weights"] = with_words(weights / (weights.max() or 1))
     if ease and keys.difficulty == "concreteness" and not keys.shuffled:
-        found["concreteness"] = _by_concreteness(tokens, examples, ease.scores)
+        found["concreteness"] = _by_concreteness(tokens, examples, ease.scores, keys.neighbours)
     return found
