@@ -10,9 +10,12 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from easyfirst import report
+from easyfirst.data.readers import records
+from easyfirst.data.readers.predictions import Reading
 from easyfirst.errors import UserError, log, run_command
 from easyfirst.metrics.predictions import score_files, show
 from easyfirst.metrics.tokenisation import PROTOCOLS
@@ -24,15 +27,24 @@ def _compare_systems(args: argparse.Namespace) -> None:
     systems = {name: files for name, *files in args.system}
     if len(systems) < len(args.system):
         raise UserError("two systems have the same name. Give each --system a name of its own, and then its files.")
-    found = compare(systems, args.references, args.results, args.protocol, args.metric, args.margin)
+    options = (args.protocol, args.metric, args.margin, args.split, dict(args.field), args.ids)
+    found = compare(systems, args.references, args.results, *options)
     print(json.dumps(found.plain()) if args.json else f"{found}\nThe report is {found.report}")
 
 
-def main() -> None:
+def _score_predictions(args: argparse.Namespace) -> None:
+    result = score_files(args.predictions, args.references, args.protocol, args.split, Reading(args.field, args.ids))
+    text = show(
+        "scores", result, result["missing"], result["references_without_prediction"], result["empty_predictions"]
+    )
+    print(json.dumps(result) if args.json else f"{text}\n{result['signature']}")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("--run", type=Path, help="a run's folder")
-    what.add_argument("--predictions", type=Path, help="COCO or ActivityNet results")
+    what.add_argument("--predictions", type=Path, help="a file of predictions, in any layout of docs/scoring.md")
     what.add_argument("--tables", type=Path, nargs="+", metavar="DIR", help="results folders to rebuild")
     what.add_argument(
         "--system",
@@ -47,15 +59,18 @@ def main() -> None:
     parser.add_argument("--metric", default="cider", help="with --system: the score to judge by (default: cider)")
     parser.add_argument("--margin", type=float, help="with --system: the largest difference that is negligible")
     parser.add_argument("--model", help="with --run: your own model, whose code you thereby allow to run")
-    parser.add_argument("--split", choices=("val", "test"), help="with --run; by default test, if there is one")
+    parser.add_argument(
+        "--split", choices=("train", "val", "test"), help="default: a run's test split, or the one that was predicted"
+    )
     parser.add_argument("--data", help="with --run: where its dataset is now, if it has moved")
     parser.add_argument("--device", default="auto")
-    parser.add_argument(
-        "--references", type=Path, nargs="+", help="COCO captions, ActivityNet annotations or paragraphs"
-    )
+    parser.add_argument("--references", type=Path, nargs="+", help="captions or annotations; each file adds references")
     parser.add_argument("--protocol", choices=PROTOCOLS, help="the tokenisation; by default coco, or mart for videos")
+    records.add_options(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
+    if args.run and (args.split == "train" or args.references or args.protocol):
+        parser.error("a run is scored on its own val or test split. For other references, give its predictions.json")
     if args.tables:
         for folder in args.tables:
             log(f"Wrote {report.build(folder)}")
@@ -66,14 +81,7 @@ def main() -> None:
     elif args.system:
         _compare_systems(args)
     else:
-        result = score_files(args.predictions, args.references, args.protocol)
-        extra = result["predictions_without_reference"]
-        if extra:
-            log(f"{extra} predictions have no reference and were left out.")
-        text = show(
-            "scores", result, result["missing"], result["references_without_prediction"], result["empty_predictions"]
-        )
-        print(json.dumps(result) if args.json else f"{text}\n{result['signature']}")
+        _score_predictions(args)
 
 
 if __name__ == "__main__":

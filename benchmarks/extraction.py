@@ -20,8 +20,8 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 
 import torch
 
-import prepare_data
 from easyfirst.cpu import pretrained_inference
+from easyfirst.data.features import DETECTOR_SIZE
 from easyfirst.data.media import transcription
 from easyfirst.data.media.decoding import Picture, read_frames, video_seconds
 from easyfirst.data.media.encoders import BATCH, UNDECIDED, image_encoder
@@ -29,7 +29,6 @@ from easyfirst.data.media.people import PersonDetector
 from easyfirst.data.media.pose_estimation import RATE, PoseEstimator
 from easyfirst.data.media.scene_words import TEXT_BATCH, SceneWords
 from easyfirst.devices import choose_device
-from easyfirst.flat.models import ResNet
 
 ENCODERS = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small", "google/siglip-base-patch16-224")
 
@@ -57,13 +56,13 @@ def time_parts(video: Path, pose_model: Path | None, device: torch.device, scrat
     with pretrained_inference(device):
         for name in ENCODERS:
             recipe = {"name": UNDECIDED, "model": name, "rate": 2}
-            encoder = image_encoder(recipe, ResNet, device)
+            encoder = image_encoder(recipe, device)
             side = recipe["resize"]
             time_batch(name, encoder, [frame.resize((side, side)) if side else frame for frame in frames], device)
         texts = SceneWords({"clip": ENCODERS[-1], "words": []}, device)
         spent = seconds(lambda: texts.sentence_vectors(["a man is singing on a stage"] * TEXT_BATCH), device)
         print(f"{ENCODERS[-1]}: {TEXT_BATCH / spent:.1f} texts a second")
-        detector = PersonDetector("facebook/detr-resnet-50", prepare_data.DETECTOR_SIZE, device)
+        detector = PersonDetector("facebook/detr-resnet-50", DETECTOR_SIZE, device)
         time_batch("facebook/detr-resnet-50", detector, frames, device)
     with closing(PoseEstimator({"rate": RATE}, pose_model)) as estimator:
         print(f"poses, with decoding: {length * RATE / seconds(lambda: estimator(video), cpu):.1f} frames a second")

@@ -11,7 +11,7 @@ from typing import Any
 __version__ = "0.2.0"
 
 _HOMES = {
-    "load": "easyfirst.flat.caption",
+    "load": "easyfirst.runs.inference",
     "compare": "easyfirst.report.systems",
     "SimpleCaptioner": "easyfirst.flat.baselines.simple",
     "Captioner": "easyfirst.flat.models",

@@ -14,7 +14,7 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -45,18 +45,16 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def parse_json(text: str, where: object, convert: Callable[[dict[str, Any]], Any] | None = None) -> Any:
-    """`convert` replaces each object as soon as it is read, so that a large file never stands in memory as objects."""
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> Any:
+def parse_json(text: str, where: object) -> Any:
+    def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result = dict(pairs)
-        if len(result) < len(pairs):
-            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise UserError(f"{where}: the key {repeated!r} appears twice in one object. Keep one.")
-        return convert(result) if convert else result
+        for key, value in pairs if len(result) < len(pairs) else ():
+            if value is not result[key] and value != result[key]:
+                raise UserError(f"{where}: the key {key!r} appears twice in one object. Keep one.")
+        return result
 
     try:
-        return json.loads(text, object_pairs_hook=without_repeats, strict=False)
+        return json.loads(text, object_pairs_hook=without_conflicts, strict=False)
     except ValueError as error:
         raise UserError(f"{where} is not valid JSON: {error}.") from None
     except RecursionError:
@@ -128,7 +126,7 @@ def expecting(where: object, layout: str) -> Iterator[None]:
     try:
         yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        problem = f"{error} is missing" if isinstance(error, KeyError) else "this has another layout"
         raise UserError(f"{where}: {problem}. Expected {layout}.") from None
 
 
@@ -137,7 +135,7 @@ def column_name(cell: object) -> str:
 
 
 def records(
-    rows: Sequence[tuple[int, Sequence[str]]], needed: Sequence[Sequence[str]], path: Path
+    rows: Sequence[tuple[int, Sequence[str]]], needed: Sequence[Collection[str]], path: Path
 ) -> list[tuple[int, dict[str, str]]] | None:
     """Numbered rows as records, or None if no early row is a header with one name from each group of `needed`."""
     for at, (line, cells) in enumerate(rows[:20]):
@@ -173,30 +171,53 @@ def _split_rows(text: str, separator: str, path: Path) -> list[tuple[int, Sequen
     try:
         for row in reader:
             if any("\n" in cell and _holds_rows(cell, separator, len(row)) for cell in row):
-                raise csv.Error("two stray quotation marks have swallowed the rows between them")
+                raise csv.Error
             rows.append((reader.line_num, row))
-    except csv.Error as error:
+    except csv.Error:
         if separator in "\t|":  # such files seldom quote, and often hold bare quotation marks
             return [(n, line.split(separator)) for n, line in enumerate(text.split("\n"), 1)]
-        raise UserError(f"{path}, line {reader.line_num}: {error}. Check the quotation marks.") from None
+        problem = "a quotation mark is not closed, or has swallowed the rows after it"
+        raise UserError(f"{path}, line {reader.line_num}: {problem}. Check the quotation marks.") from None
     return rows
 
 
-def read_table(path: Path, *needed: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
-    """The records of a CSV or TSV file with their line numbers. Column names are lower-cased."""
-    text = read_text(path)
+def find_table(text: str, path: Path, *needed: Collection[str]) -> list[tuple[int, dict[str, str]]] | None:
+    """Read a table's records with their line numbers, by the separator that parts its header. None if it has none."""
     top = text.split("\n", 20)[:20]
-    for separator in "\t,;|":
-        headers = ({column_name(cell.strip(' "')) for cell in line.split(separator)} for line in top)
-        if any(all(header & set(group) for group in needed) for header in headers):
-            return records(_split_rows(text, separator, path), needed, path) or []
-    raise UserError(f"{path} needs a header row with the columns {', '.join(' or '.join(g[:3]) for g in needed)}.")
+    headers = [
+        (separator, {column_name(cell.strip(' "')) for cell in line.split(separator)})
+        for separator in "\t,;|"
+        for line in top
+    ]
+    fitting = [(separator, names) for separator, names in headers if all(names & set(group) for group in needed)]
+    if not fitting:
+        return None
+    separator, names = max(fitting, key=lambda header: len(header[1]))
+    if len(names) == 1:
+        separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    return records(_split_rows(text, separator, path), needed, path) or []
 
 
-def read_array(path: Path) -> Array:
-    """A .npy of numbers. Pickled objects are refused."""
+def read_table(path: Path, *needed: Sequence[str]) -> list[tuple[int, dict[str, str]]]:
+    """Read the records of a CSV or TSV file with their line numbers. Column names are lower-cased."""
+    table = find_table(read_text(path), path, *needed)
+    if table is None:
+        raise UserError(f"{path} needs a header row with the columns {', '.join(' or '.join(g[:3]) for g in needed)}.")
+    return table
+
+
+def read_array(path: Path, keys: Sequence[str] = ()) -> Array:
+    """Read a .npy of numbers, or from an .npz the first of `keys` or else its only array. Pickles are refused."""
     try:
-        array = np.load(path)
+        with path.open("rb") as file:
+            array = np.load(file)
+            if isinstance(array, np.lib.npyio.NpzFile):
+                names = [key for key in keys if key in array.files][:1] or array.files
+                if len(names) != 1:
+                    raise UserError(
+                        f"{path} holds {', '.join(names)}. Name the one to read with --field features=NAME."
+                    )
+                array = array[names[0]]
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
         array = None
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
@@ -209,9 +230,9 @@ def read_arrays(path: Path, *names: str) -> Mapping[str, Array]:
     try:
         with np.load(path) as arrays:
             return {name: arrays[name] for name in names}
-    except (ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
-        remedy = f"Save {' and '.join(names)} with numpy.savez, as numbers or strings and not as objects"
-        raise UserError(f"cannot read {path}: {error}. {remedy}.") from None
+    except (ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile):
+        remedy = "Save it with numpy.savez, as numbers or strings and not as objects"
+        raise UserError(f"{path} is no .npz with a plain array of {' and of '.join(names)}. {remedy}.") from None
 
 
 def find(folder: Path, *names: str) -> Path | None:

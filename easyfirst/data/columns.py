@@ -31,7 +31,10 @@ class Columns:
         for name, rows in arrays.items():
             count, *width = self.layout[name]["shape"] if name in self.layout else [0]
             if count and len(rows) and width != list(rows.shape[1:]):
-                raise UserError(f"the {name} of {owner!r} are {rows.shape[1]} wide, but earlier ones are {width[0]}.")
+                raise UserError(
+                    f"the {name} of {owner!r} are {rows.shape[1]} wide, but earlier ones are {width[0]}. "
+                    "If the arrays are the other way round, say so with --axes, as in --axes width,time."
+                )
         return arrays
 
     def append(self, name: str, rows: Array) -> None:

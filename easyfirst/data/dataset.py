@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from easyfirst.config import Config
 from easyfirst.errors import UserError
 from easyfirst.io import Array, digest, file_digest, read_json
 
@@ -37,7 +36,7 @@ class Description(TypedDict):
 
     format: int
     kind: str  # image, pose or video
-    source: str  # a table shows a paper's values only if it `quotes` this
+    source: str  # a benchmark's name only on its published split; otherwise images, poses, videos or demo
     note: str
     encoder: dict[str, Any]  # the recipe that made the features
     arrays: list[str]
@@ -48,7 +47,7 @@ class Description(TypedDict):
     listed: dict[str, list[int]]  # by split, the items and the captions before any were left out
     digests: NotRequired[dict[str, str]]  # of each file that the fingerprint covers
     clips: NotRequired[bool]  # each video is one event, whose captions are alternatives
-    attachments: NotRequired[dict[str, str]]  # the digest of each file that is there for the user to check
+    attachments: NotRequired[dict[str, str]]  # the digest of each file that the fingerprint does not cover
     upright: NotRequired[list[float]]  # of 17-joint poses: the mean vector from the ankles to the head
 
 
@@ -57,12 +56,13 @@ class ItemRecord(TypedDict):
     captions: list[str]
     references: NotRequired[list[str]]  # where they are not the captions
     timestamps: NotRequired[list[list[float]]]  # a video's events, in seconds
+    group: NotRequired[str]  # the source that it shares with other items, where that is not its id
 
 
 class Moments(NamedTuple):
     mean: Array  # (width,)
-    deviation: float  # about that vector
-    overall_deviation: float  # about the one mean of all numbers
+    std: float  # about that vector
+    overall_std: float  # about the one mean of all numbers
 
 
 def is_prepared(folder: Path) -> bool:
@@ -70,7 +70,7 @@ def is_prepared(folder: Path) -> bool:
 
 
 def content_files(folder: Path) -> list[Path]:
-    """The files that a dataset's fingerprint covers, in its order."""
+    """List the files that a dataset's fingerprint covers, in its order."""
     arrays = sorted(file for file in folder.glob("*.npy") if _ARRAYS.fullmatch(file.name))
     return [*arrays, folder / "words.json", *folder.glob("absent.json")]
 
@@ -81,7 +81,7 @@ def _digest_of(file: Path, modified: int) -> str:
 
 
 def ranges(starts: Array, counts: Array) -> Array:
-    """The concatenation of arange(start, start + count) for each pair."""
+    """Concatenate arange(start, start + count) for each pair."""
     return np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
 
 
@@ -151,7 +151,7 @@ class Dataset:
         return offsets(self.arrays["people_per_row"])
 
     def width(self, name: str) -> int:
-        """An array's row width, or 0 if the dataset lacks it."""
+        """Return an array's row width, or 0 if the dataset lacks it."""
         return int(self.arrays[name].shape[1]) if name in self.arrays else 0
 
     def rows(self, name: str, item: int) -> Array:
@@ -161,7 +161,7 @@ class Dataset:
         return json.loads(self.rows("records", item).tobytes())
 
     def references(self, item: int) -> list[str]:
-        """What a prediction is scored against: a video's paragraphs, or any other item's captions."""
+        """Return what a prediction is scored against: a video's paragraphs, or any other item's captions."""
         record = self.record(item)
         return record.get("references") or (
             [" ".join(record["captions"])] if self.kind == "video" else record["captions"]
@@ -171,24 +171,11 @@ class Dataset:
         return np.flatnonzero(self.arrays["split"] == SPLITS.index(name))
 
     def existing(self, splits: Sequence[str]) -> tuple[str, ...]:
-        """Those of the splits that have items."""
+        """Keep those of the splits that have items."""
         return tuple(name for name in splits if self.description["items"][name])
 
-    def validation_items(self) -> Array:
-        """A dataset too small for a validation split validates on its training items."""
-        return self.split("val" if self.existing(["val"]) else "train")
-
-    def training_items(self, config: Config) -> Array:
-        """The config's subset or held-out set: a stretch of one seeded order of the training split."""
-        order = np.random.default_rng(config.subset_seed).permutation(self.split("train"))
-        start = config.held_out_after if config.held_out else 0
-        if start + max(config.subset, 1) > len(order):
-            key = "held_out_after" if config.held_out else "subset"
-            raise UserError(f"{self.folder} has {len(order)} training items, too few for {key}={getattr(config, key)}.")
-        return np.sort(order[start : start + config.subset if config.subset else None])
-
     def frequent_words(self, items: Array, min_count: int, array: str = "tokens") -> list[str]:
-        """The words that these items' captions, or their `speech`, use often enough, commonest first."""
+        """List the words that these items' captions, or their `speech`, use often enough, commonest first."""
         starts = self.starts[array]
         counts = np.zeros(len(self.words), np.int64)
         for block in np.array_split(items, len(items) // 4096 + 1):
@@ -200,7 +187,7 @@ class Dataset:
         return [self.words[i] for i in kept]
 
     def moments(self, items: Array, most: int = 4096) -> Moments:
-        """Of the features of at most `most` evenly spaced items."""
+        """Measure the features of at most `most` evenly spaced items."""
         count = 0
         total = np.zeros(self.width("features"))
         squares = 0.0
@@ -211,7 +198,7 @@ class Dataset:
             squares += (rows**2).mean(1).sum()
         mean = total / count
 
-        def deviation(squared_mean: float) -> float:
+        def std(squared_mean: float) -> float:
             return float(max(squares / count - squared_mean, 0) ** 0.5) or 1.0
 
-        return Moments(mean.astype(np.float32), deviation((mean**2).mean()), deviation(mean.mean() ** 2))
+        return Moments(mean.astype(np.float32), std((mean**2).mean()), std(mean.mean() ** 2))

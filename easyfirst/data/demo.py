@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from easyfirst.data.dataset import is_prepared
-from easyfirst.data.readers import images, manifest, poses, videos
-from easyfirst.data.writer import Source, Tally, write_dataset
+from easyfirst.data.items import Source
+from easyfirst.data.sources import read_source
+from easyfirst.data.writer import write_dataset
 from easyfirst.io import Array, locked, write_text
 
 FOLDER = Path("data/demo")
@@ -93,11 +94,7 @@ def _images(folder: Path, world: _World, scale: int) -> Source:
         features.append(world.scene(facts)[0])
     _dump(folder / "dataset_coco.json", {"dataset": "demo", "images": entries})
     np.savez(folder / "features.npz", ids=np.arange(len(entries)), features=np.stack(features))
-    tally = Tally()
-    _, items = images.read_coco(folder, 0, tally)
-    return Source(
-        "image", "demo", items, images.stored_features(folder / "features.npz", items), {"name": "external"}, tally
-    )
+    return read_source("coco", folder, f"--features={folder / 'features.npz'}")
 
 
 def _poses(folder: Path, world: _World, scale: int) -> Source:
@@ -118,9 +115,7 @@ def _poses(folder: Path, world: _World, scale: int) -> Source:
             {"id": n, "file": f"{n}.npy", "split": split, "caption": world.spoken(text.format(side), BEFORE, AFTER)}
         )
     (folder / "manifest.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    tally = Tally()
-    _, items = manifest.read_manifest(folder, 0, tally)
-    return Source("pose", "demo", items, poses.pose_loader(None), poses.ENCODER, tally)
+    return read_source("manifest", folder)
 
 
 def _videos(folder: Path, world: _World, splits: list[str], groups: list[list[str]], form: str, name: str) -> None:
@@ -154,12 +149,12 @@ def _videos(folder: Path, world: _World, splits: list[str], groups: list[list[st
 
 def _activitynet(folder: Path, world: _World, scale: int) -> Source:
     _videos(folder, world, _splits(96 * scale, 24, 24), [AGENTS, ACTIONS, PLACES], "the {} {} in the {}", "{}.json")
-    return videos.read_activitynet(folder, None)
+    return read_source("activitynet", folder)
 
 
 def _youcook2(folder: Path, world: _World, scale: int) -> Source:
     _videos(folder, world, _splits(96 * scale, 24, 0), COOKING, "{} the {} in the {}", "yc2_{}_anet_format.json")
-    return videos.read_youcook2(folder, None)
+    return read_source("youcook2", folder)
 
 
 def _youcook2_speech(folder: Path, world: _World, scale: int) -> Source:
@@ -180,7 +175,7 @@ def _youcook2_speech(folder: Path, world: _World, scale: int) -> Source:
                 speech[f"{split}{n}_{event}"] = [] if world.misaligned() else said
         _dump(folder / f"yc2_{split}_anet_format.json", annotations)
     _dump(folder / "speech.json", speech)
-    source = videos.read_youcook2(folder, None, folder / "speech.json")
+    source = read_source("youcook2", folder, f"--speech={folder / 'speech.json'}")
     source.note = "The input is generated speech, with no visual features."
     return source
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from easyfirst.data.readers.predictions import Predictions, References, Texts, match
-from easyfirst.data.writer import Tally
-from easyfirst.errors import UserError, log
+from easyfirst.data.readers import ids
+from easyfirst.data.readers.predictions import Paired, Predictions, Reading, References, pair
+from easyfirst.errors import log
 from easyfirst.metrics.reported import Scorer, Scores, diversity, signature
 
 
@@ -25,61 +25,67 @@ class Coverage(TypedDict):
 def score(
     predictions: dict[str, list[str]], references: dict[str, list[str]], protocols: Sequence[str], scorer: Scorer
 ) -> tuple[Scores, Coverage]:
-    """Under `coco`, the images that have a prediction. Otherwise every reference video, a missing one as empty."""
+    """Score under `coco` the images that have a prediction. Otherwise score all, a missing one as empty."""
     video = protocols[0] != "coco"
-    matched = match(predictions, references)
-    ids = [name for name in references if video or name in matched]
-    texts = [" ".join(matched.get(name, ())) for name in ids]
-    theirs = [references[name] for name in ids]
+    matched = {key: predictions[name] for name, key in ids.match(predictions, references).items()}
+    scored = [name for name in references if video or name in matched]
+    texts = [" ".join(matched.get(name, ())) for name in scored]
+    theirs = [references[name] for name in scored]
     scores = Scores()
     for protocol in protocols:
         scores.merge(scorer(texts, theirs, protocol), f"_{protocol}" if len(protocols) > 1 else "")
     if scores.own_words:
         log("The references' language does not suit the scorer's tokeniser, so both sides were split as in training.")
     if video:
-        scores.merge(diversity([matched.get(name) for name in ids]))
+        scores.merge(diversity([matched.get(name) for name in scored]))
     empty = sum(not "".join(sentences).strip() for sentences in matched.values())
     return scores, {
         "empty_predictions": empty,
         "signature": signature("+".join(protocols) + ",own-words" * scores.own_words, theirs),
-        "scored": len(ids),
+        "scored": len(scored),
         "references_without_prediction": len(references) - len(matched),
         "predictions_without_reference": len(predictions) - len(matched),
     }
 
 
-def read_matched(path: Path, references: References) -> tuple[Texts, Predictions]:
-    """A file's predictions under the references' ids, and the file as it was read. What is odd is said."""
-    found = Predictions.read(path)
-    try:
-        matched = references.match(list(found.sentences))
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-    tally = Tally()
-    found.put_in_time_order(references, matched, tally)
-    for line in tally.lines():
-        log(f"{path}: {line.strip()}")
-    return {name: found.sentences[given] for given, name in matched.items()}, found
-
-
-def read_told(references: Sequence[Path]) -> References:
-    theirs = References.read(references)
+def told_references(sources: Sequence[Any], reading: Reading) -> References:
+    """Read references, and say what was left out."""
+    theirs = References.read(sources, reading)
     for line in theirs.tally.lines():
         log(line.strip())
     return theirs
 
 
-def score_files(predictions: Path, references: Sequence[Path], protocol: str | None) -> dict[str, Any]:
-    theirs = read_told(references)
-    ours, found = read_matched(predictions, theirs)
+def told_pair(ours: Predictions, theirs: References, protocol: str | None, split: str | None) -> Paired:
+    """Pair predictions with their references, and say what was repaired or left out."""
+    paired = pair(ours, theirs, protocol, split)
+    if paired.unmatched:
+        ours.tally.add(
+            "predictions have no reference in the scored split; left out", paired.unmatched[0], len(paired.unmatched)
+        )
+    for line in ours.tally.lines():
+        log(f"{ours.label}: {line.strip()}")
+    return paired
+
+
+def score_files(
+    predictions: Path,
+    references: Sequence[Path],
+    protocol: str | None = None,
+    split: str | None = None,
+    reading: Reading | None = None,
+) -> dict[str, Any]:
+    theirs = told_references(references, reading or Reading())
+    paired = told_pair(Predictions.read(predictions, reading), theirs, protocol, split)
     with Scorer() as scorer:
-        scores, facts = score(ours, theirs.texts, [protocol or ("mart" if found.video else "coco")], scorer)
-    facts["predictions_without_reference"] = len(found.sentences) - len(ours)
+        scores, facts = score(paired.predictions, paired.references, [paired.protocol], scorer)
+    facts["predictions_without_reference"] = len(paired.unmatched)
+    facts["references_without_prediction"] += paired.unscored
     return scores.values | dict.fromkeys(scores.missing) | dict(facts) | {"missing": scores.missing}
 
 
 def show(label: str, values: dict[str, Any], missing: dict[str, str], unpredicted: int, empty: int = 0) -> str:
-    """One line of scores for each tokenisation, then what is missing and why."""
+    """Write one line of scores for each tokenisation, then what is missing and why."""
     lines = []
     for suffix in ("_mart", "_vltint", ""):
         group = {name: value for name, value in values.items() if name.endswith(suffix) and isinstance(value, float)}

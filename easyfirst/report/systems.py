@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from easyfirst.data.readers.predictions import Reading
+from easyfirst.data.readers.records import Reader
 from easyfirst.report import build
 from easyfirst.report.formats import claim_columns, line_columns, terminal
 from easyfirst.study import systems as study
@@ -31,15 +31,12 @@ class Compared:
         return {"rows": self.rows, "verdicts": self.verdicts, "report": str(self.report)}
 
 
-def _files(given: Any, stem: Path) -> list[Path]:
-    """Each is a path, or what the JSON file would hold. A list of COCO's entries is one file's content."""
-    entries = isinstance(given, list) and bool(given) and isinstance(given[0], Mapping) and "caption" in given[0]
-    paths = []
-    for n, each in enumerate(given if isinstance(given, list | tuple) and not entries else [given]):
-        paths.append(Path(each) if isinstance(each, str | Path) else stem.with_name(f"{stem.name}{n}.json"))
-        if not isinstance(each, str | Path):
-            paths[-1].write_text(json.dumps(each))
-    return paths
+def _seeds(given: Any) -> list[Any]:
+    """List a system's files, or their contents. A list of records, such as COCO's, is one file's content."""
+    if not isinstance(given, list | tuple):
+        return [given]
+    is_records = bool(given) and isinstance(given[0], Mapping) and Reader("prediction").is_record(given[0])
+    return [given] if is_records else list(given)
 
 
 def _without_nan(columns: dict[str, Any]) -> dict[str, Any]:
@@ -53,18 +50,19 @@ def compare(
     protocol: str | None = None,
     metric: str = "cider",
     margin: float | None = None,
+    split: str | None = None,
+    fields: Mapping[str, str] | None = None,
+    ids: str | Path | None = None,
 ) -> Compared:
-    """`systems` maps each name to its predictions, one for each seed. The first system is the baseline.
+    """Compare systems. `systems` maps each name to its predictions, one for each seed; the first is the baseline.
 
     Predictions and references are files, or their contents, such as {id: caption} and {id: [captions]}.
+    `split`, `fields` and `ids` are evaluate.py's --split, --field and --ids.
     """
     folder = Path(results)
-    with tempfile.TemporaryDirectory() as scratch:
-        files = {
-            str(name): _files(seeds, Path(scratch, f"system{n}-seed"))
-            for n, (name, seeds) in enumerate(systems.items())
-        }
-        plan = study.store(files, _files(references, Path(scratch, "references")), folder, protocol, metric, margin)
+    scoring = study.Scoring(protocol, split, Reading(list((fields or {}).items()), Path(ids) if ids else None))
+    seeds = {str(name): _seeds(given) for name, given in systems.items()}
+    plan = study.store(seeds, _seeds(references), folder, scoring, metric, margin)
     table = Table(folder, plan)
     rows = [_without_nan(line_columns(table, line)) for line in table.lines]
     verdicts = [_without_nan(claim_columns(verdict, plan["data"])) for verdict in table.verdicts()]

@@ -6,129 +6,124 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from easyfirst.data.readers.predictions import References, Texts
+from easyfirst.data.readers.predictions import Paired, Predictions, Reading, References, label_of
 from easyfirst.errors import UserError, log, unknown
 from easyfirst.io import digest, write_json
-from easyfirst.metrics.predictions import read_matched, read_told, score
+from easyfirst.metrics.predictions import score, told_pair, told_references
 from easyfirst.metrics.registry import TEXT_METRICS
 from easyfirst.metrics.reported import Scorer
 from easyfirst.metrics.tokenisation import PROTOCOLS
-from easyfirst.study.earlier import write_plan
+from easyfirst.study.earlier import check_destination, write_plan
 from easyfirst.study.plans import FORMAT, PlanLine, StoredPlan
 from easyfirst.study.table_specs import Claim
 
 NAME = "compare_systems"
-Systems = Mapping[str, Sequence[Path]]
+
+
+class Scoring(NamedTuple):
+    protocol: str | None
+    split: str | None
+    reading: Reading
 
 
 class File(NamedTuple):
-    predictions: Texts  # under the references' ids
-    video: bool
-    unmatched: int
+    label: str
+    paired: Paired
+
+    @property
+    def name(self) -> str:
+        """Name its stored scores, by all that they depend on."""
+        return (
+            f"file-{digest(self.paired.predictions, list(self.paired.references.items()), self.paired.protocol)[:12]}"
+        )
 
 
-def _read(systems: Systems, references: References) -> dict[Path, File]:
-    if len(systems) < 2:
-        raise UserError("a comparison needs two or more systems, of which the first is the baseline.")
-    files = {}
-    for name, paths in systems.items():
-        if not paths or name.lower().endswith(".json"):
+def _read(system: str, sources: Sequence[Any], theirs: References, scoring: Scoring) -> list[File]:
+    if not sources or Path(system).suffix.lower() in (".json", ".jsonl", ".csv", ".tsv", ".txt"):
+        raise UserError(f"the system {system!r} needs a name and then its files, as in --system base a0.json a1.json.")
+    paths = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
+    if len(set(paths)) < len(paths):
+        raise UserError(f"the system {system!r} lists one file twice. Each file stands for a seed.")
+    read = [Predictions.read(source, scoring.reading, f"{system}'s seed {n}") for n, source in enumerate(sources)]
+    return [File(ours.label, told_pair(ours, theirs, scoring.protocol, scoring.split)) for ours in read]
+
+
+def _check_comparable(files: list[File]) -> None:
+    fullest = max(files, key=lambda file: len(file.paired.references))
+    for file in files:
+        if file.paired.protocol != fullest.paired.protocol:
             raise UserError(
-                f"the system {name!r} needs a name and then its files, as in --system base a0.json a1.json."
+                f"{file.label} and {fullest.label} are laid out one for images and one for videos, and the references "
+                "do not say which they describe. Give --protocol coco for images, or mart for videos."
             )
-        if len({path.resolve() for path in paths}) < len(paths):
-            raise UserError(f"the system {name!r} lists one file twice. Each file stands for a seed.")
-        for path in paths:
-            matched, found = read_matched(path, references)
-            files[path] = File(matched, found.video, len(found.sentences) - len(matched))
-    return files
-
-
-def _check_same_images(files: Mapping[Path, File]) -> None:
-    """An image without a prediction is not scored, so files of different images would not compare."""
-    fullest = max(files, key=lambda path: len(files[path].predictions))
-    for path, file in files.items():
-        lacking = sorted(files[fullest].predictions.keys() - file.predictions.keys())
+        lacking = sorted(fullest.paired.references.keys() - file.paired.references.keys())
         if lacking:
             raise UserError(
-                f"{path} has no prediction for {len(lacking)} images that {fullest} has (first: {lacking[0]}). "
-                "Give every file the same images."
+                f"{file.label} has no prediction for {len(lacking)} items that {fullest.label} has "
+                f"(first: {lacking[0]}). Give every file the same items."
             )
 
 
-def _line(system: str, names: list[str], files: list[File]) -> PlanLine:
+def _store_scores(file: File, folder: Path, metric: str, scorer: Scorer) -> None:
+    predictions, references, protocol, unmatched, _ = file.paired
+    scores, facts = score(predictions, references, [protocol], scorer)
+    if metric in scores.missing:
+        raise UserError(f"there is no {metric} to compare on: {scores.missing[metric]}.")
+    facts["predictions_without_reference"] = len(unmatched)
+    split = asdict(scores) | dict(facts) | {"ids": digest(list(references)), "references": digest(references)}
+    record = {"format": FORMAT, "settings": {"file": Path(file.label).name}, "concreteness": None}
+    write_json(folder / "scores" / f"{file.name}.json", record | {"splits": {"test": split}}, None)
+    captions = {name: [texts[0], " ".join(predictions.get(name, ()))] for name, texts in references.items()}
+    write_json(folder / "samples" / f"{file.name}.json", {"captions": {"test": captions}}, None)
+
+
+def _line(system: str, files: list[File]) -> PlanLine:
+    names = list(dict.fromkeys(file.name for file in files))
     notes = []
-    if len(set(names)) < len(names):
-        notes.append(f"{len(names) - len(set(names))} of its files repeat another's predictions, and count once.")
-    unmatched = max(file.unmatched for file in files)
+    if len(names) < len(files):
+        notes.append(f"{len(files) - len(names)} of its files repeat another's predictions, and count once.")
+    unmatched = max(len(file.paired.unmatched) for file in files)
     if unmatched:
         notes.append(f"{unmatched} predictions of a file have no reference, and are left out.")
-    runs = [[name] for name in dict.fromkeys(names)]
-    return PlanLine(row=system, size=None, note=" ".join(notes), paper={}, runs=runs, reason="")
-
-
-def _what_is_left_out(lines: list[PlanLine]) -> list[str]:
-    """A system of one file stands beside each seed of the others, as a floor does."""
-    single = [line for line in lines if len(line["runs"]) == 1]
-    seeds = max(len(line["runs"]) for line in lines)
-    for line in single:
-        line["runs"] *= seeds
-    if not single:
-        return []
-    return [
-        f"One file each for {', '.join(line['row'] for line in single)}: the intervals cover the choice of test items, "
-        "and leave out how much training those systems again, with another seed, would change their scores."
-    ]
+    return PlanLine(row=system, size=None, note=" ".join(notes), paper={}, runs=[[name] for name in names], reason="")
 
 
 def store(
-    systems: Systems, references: Sequence[Path], folder: Path, protocol: str | None, metric: str, margin: float | None
+    systems: Mapping[str, Sequence[Any]],
+    references: Sequence[Any],
+    folder: Path,
+    scoring: Scoring,
+    metric: str,
+    margin: float | None,
 ) -> StoredPlan:
     """Score every file into a results folder, and write the table's plan there."""
-    if protocol not in (None, *PROTOCOLS):
-        raise unknown("protocol", protocol, PROTOCOLS)
+    if len(systems) < 2:
+        raise UserError("a comparison needs two or more systems, of which the first is the baseline.")
+    if scoring.protocol not in (None, *PROTOCOLS):
+        raise unknown("protocol", scoring.protocol, PROTOCOLS)
     if margin is not None and not 0 < margin < math.inf:
         raise UserError("the margin must be a number above 0.")
-    theirs = read_told(references)
-    files = _read(systems, theirs)
-    protocol = protocol or ("mart" if theirs.starts or any(file.video for file in files.values()) else "coco")
-    diversity = [] if protocol == "coco" else ["div2", "re4"]
+    check_destination(folder, NAME)
+    theirs = told_references(references, scoring.reading)
+    by_system = {system: _read(system, sources, theirs, scoring) for system, sources in systems.items()}
+    files = list({file.name: file for files in by_system.values() for file in files}.values())
+    _check_comparable(files)
+    first = files[0].paired
+    diversity = [] if first.protocol == "coco" else ["div2", "re4"]
     if metric not in (*TEXT_METRICS, *diversity):
         raise unknown("metric", metric, [*TEXT_METRICS, *diversity])
-    notes = []
-    if protocol == "coco":
-        _check_same_images(files)
-        covered = next(iter(files.values())).predictions
-        if len(covered) < len(theirs.texts):
-            notes.append(f"{len(theirs.texts) - len(covered)} reference images have no prediction and are not scored.")
-        theirs.texts = {name: texts for name, texts in theirs.texts.items() if name in covered}
 
-    against = digest(list(theirs.texts.items()))
-    names = {path: f"file-{digest(file.predictions, against, protocol)[:12]}" for path, file in files.items()}
     with Scorer() as scorer:
-        for n, (name, path) in enumerate({name: path for path, name in names.items()}.items(), 1):
-            log(f"[{n}/{len(set(names.values()))}] {path}")
-            scores, facts = score(files[path].predictions, theirs.texts, [protocol], scorer)
-            if metric in scores.missing:
-                raise UserError(f"there is no {metric} to compare on: {scores.missing[metric]}.")
-            facts["predictions_without_reference"] = files[path].unmatched
-            split = asdict(scores) | dict(facts) | {"ids": digest(list(theirs.texts)), "references": against}
-            record = {
-                "format": FORMAT,
-                "settings": {"file": path.name},
-                "concreteness": None,
-                "splits": {"test": split},
-            }
-            write_json(folder / "scores" / f"{name}.json", record, None)
+        for n, file in enumerate(files, 1):
+            log(f"[{n}/{len(files)}] {file.label}")
+            _store_scores(file, folder, metric, scorer)
 
-    lines = [_line(name, [names[p] for p in paths], [files[p] for p in paths]) for name, paths in systems.items()]
-    notes += _what_is_left_out(lines)
-    for line in lines:
-        twin = next(other for other in lines if sorted(other["runs"]) == sorted(line["runs"]))
-        if twin is not line:
-            line["note"] = f"{line['note']} Its predictions are those of {twin['row']}.".strip()
+    notes = (
+        [f"{first.unscored} items of the references have no prediction and are not scored."] if first.unscored else []
+    )
+    lines = [_line(system, own) for system, own in by_system.items()]
     baseline, *others = systems
     expect = "lower" if metric == "re4" else "higher"
     plan = StoredPlan(
@@ -145,7 +140,7 @@ def store(
         figures=["effects"],
         format=FORMAT,
         split="test",
-        data=references[0].stem,
+        data=Path(label_of(references[0], "references")).stem,
         notes=notes,
         saving_at=None,
         lines=lines,

@@ -21,35 +21,36 @@ OVERSHOOT = 0.1  # the share of their range by which resampled floats may pass b
 Picture = Any  # a Pillow image in RGB; Pillow is an extra
 
 
-def _white(values: Array, path: Path) -> int:
-    """The smallest usual range that holds a grey image's values. A TIFF does not say which was meant."""
-    ranges, slack = ((1, 255, 4095, 65535), OVERSHOOT) if values.dtype.kind == "f" else ((255, 4095, 65535), 0)
-    white = next((top for top in ranges if values.max() <= (1 + slack) * top), None)
-    if white is None or values.min() < -slack * white:
-        raise UserError(f"{path} has values from {values.min():g} to {values.max():g}. Save it with 8 or 16 bits.")
-    return white
+def _as_8_bits(values: Array, white: float | None, path: Path) -> Array:
+    """Scale a deep grey image. Its format gives 16-bit white; a dark picture may mean another, so it is refused."""
+    low, high = values.min(), values.max()
+    is_16_bit = values.dtype.kind == "u" and values.dtype.itemsize == 2
+    if white is None and (not is_16_bit or 0 < high < 4096):
+        raise UserError(
+            f"{path} has values from {low:g} to {high:g}, and does not say which is white. "
+            "Prepare the dataset with --white, such as 4095 for 12 bits, 65535 for 16, or 1 for floats."
+        )
+    white = white or 65535
+    if not -OVERSHOOT * white <= low <= high <= (1 + OVERSHOOT) * white:
+        raise UserError(f"{path} has values from {low:g} to {high:g}, outside 0 to {white}. Check --white.")
+    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
 
 
-def read_image(path: Path) -> Picture:
-    """A Pillow image as a viewer shows it. Pillow's own limit, 179 million pixels, applies."""
+def read_image(path: Path, white: float | None = None) -> Picture:
+    """Read an image as a viewer shows it. `white` is for those of over 8 bits. Pillow's limit on pixels applies."""
     pillow = require("PIL.Image", "media")
     operations = require("PIL.ImageOps", "media")
     try:
         with warnings.catch_warnings(action="ignore"), pillow.open(path) as file:
             is_deep = ";16" in str(file.tile)  # Pillow keeps only the high byte of 16-bit colours
             image = operations.exif_transpose(file)
-            full_range = file.format == "PNG"
         if image.mode.startswith(("I", "F")):  # converting would clip such greys to white, or round them to black
-            values = np.asarray(image)
-            white = 65535 if full_range else _white(values, path)
-            scaled = values * 255 if white == 1 else values // ((white + 1) // 256)
-            image = pillow.fromarray(np.rint(scaled).clip(0, 255).astype(np.uint8))
-            if not full_range:
-                image.info["notes"] = [f"images of over 8 bits were taken to run from 0 to {white}"]
-            elif 0 < values.max() < 4096:
-                image.info["notes"] = ["16-bit PNGs use 12 bits or fewer, so they are nearly black; kept as they are"]
-        elif is_deep and np.asarray(image.convert("RGB")).max() < 16:
-            image.info["notes"] = ["16-bit colour images use 12 bits or fewer, so they are nearly black; kept so"]
+            image = pillow.fromarray(_as_8_bits(np.asarray(image), white, path))
+        elif is_deep and white != 65535 and (white or np.asarray(image.convert("RGB")).max() < 16):
+            raise UserError(
+                f"{path} has 16-bit colours, of which only the high 8 bits can be read, and those are too dark. "
+                "Save it with 8 bits, or give --white 65535 if it is meant to be dark."
+            )
         if image.has_transparency_data:
             image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from easyfirst.data.media.decoding import Picture
 from easyfirst.data.media.weights import library, load_model, load_part, published_config, weights_file
 from easyfirst.errors import UserError, log, require
+from easyfirst.flat.models import ResNet
 from easyfirst.io import Array, file_digest
 
 Recipe = dict[str, Any]  # docs/formats.md lists its keys
@@ -67,15 +68,15 @@ def check_probe(recipe: Recipe, key: str, name: str, encode: Encoder) -> None:
 
 
 class PlainResNet:
-    def __init__(self, recipe: Recipe, build: Callable[..., nn.Module], device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
         path = weights_file(recipe["model"])
         checksum = file_digest(path)[:16]
         if recipe.setdefault("weights", checksum) != checksum:
             raise _changed(recipe["model"])
         safetensors = require("safetensors.torch", "media")
-        standards = {key: recipe[key] for key in ("mean", "deviation") if key in recipe}
+        standards = (recipe["mean"], recipe["deviation"]) if "mean" in recipe else ()
         try:
-            self.network = build(safetensors.load_file(path), **standards).to(device)
+            self.network = ResNet(safetensors.load_file(path), *standards).to(device)
         except (KeyError, RuntimeError, require("safetensors", "media").SafetensorError) as error:
             raise UserError(
                 f"{recipe['model']} is not a plain ResNet in timm's safetensors layout ({error}). "
@@ -162,14 +163,14 @@ def _decide(recipe: Recipe) -> None:
         log(f"No config.json describes {recipe['model']}, so it is taken for a plain ResNet with ImageNet's mean.")
 
 
-def image_encoder(recipe: Recipe, resnet: Callable[..., nn.Module], device: torch.device) -> Encoder:
-    """The recipe's encoder. A new recipe is completed in place, so that it can be followed again."""
+def image_encoder(recipe: Recipe, device: torch.device) -> Encoder:
+    """Build the recipe's encoder. A new recipe is completed in place, so that it can be followed again."""
     if recipe["name"] == UNDECIDED:
         _decide(recipe)
     if recipe["name"] == "resnet":
         recipe.setdefault("resize", 224 if "rate" in recipe else 0)
         recipe.setdefault("longest_side", 1024)  # COCO's images are smaller; a camera's would take gigabytes
-        return PlainResNet(recipe, resnet, device)
+        return PlainResNet(recipe, device)
     recipe.setdefault("resize", 0)
     encoder = LibraryModel(recipe["model"], device)
     check_probe(recipe, "probe", recipe["model"], encoder)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from easyfirst.cpu import pretrained_inference
+from easyfirst.data.items import Item, Skip
 from easyfirst.data.media.blocks import Arrays, through_frames, video_folder
 from easyfirst.data.media.decoding import Picture, lazy_frames, read_image
 from easyfirst.data.media.encoders import BATCH, Recipe, batched, image_encoder
-from easyfirst.data.media.people import PERSON_THRESHOLD as PERSON_THRESHOLD
 from easyfirst.data.media.people import PersonDetector
 from easyfirst.data.media.scene_words import SceneWords
-from easyfirst.data.readers.video_features import timed_rows
-from easyfirst.data.writer import Item, Skip
+from easyfirst.data.readers.arrays import timed_frames
 from easyfirst.errors import UserError
 from easyfirst.io import Array
 
@@ -29,15 +27,13 @@ class Extractor:
     With a `work` folder, no frame is encoded twice, even if the other items change between attempts.
     """
 
-    def __init__(
-        self, recipe: Recipe, resnet: Callable[..., nn.Module], device: torch.device, work: Path | None = None
-    ) -> None:
+    def __init__(self, recipe: Recipe, device: torch.device, work: Path | None = None) -> None:
         self.recipe = recipe
         self.device = device
         self.work = work
         with pretrained_inference(device):
             self.scene_words = SceneWords(recipe, device) if recipe.get("clip") else None
-            self.encoder = image_encoder(recipe, resnet, device)
+            self.encoder = image_encoder(recipe, device)
         self.detector = None
         if recipe.get("detector"):
             self.detector = PersonDetector(recipe["detector"], recipe.get("detector_size", 0), device)
@@ -57,28 +53,28 @@ class Extractor:
     def _image(self, file: Path) -> dict[str, Any]:
         if file not in self._ready:
             self._ready = {}
-            notes = {}
+            read = []
 
             def readable() -> Iterator[Picture]:
                 for member in self._groups.get(file, [file]):
                     try:
-                        picture = read_image(member)
+                        picture = read_image(member, self.recipe.get("white"))
                     except UserError as error:  # which is raised when that image's turn comes
                         self._ready[member] = error
                     else:
-                        notes[member] = picture.info.get("notes", [])
+                        read.append(member)
                         yield picture
 
             vectors = self._encode(readable(), self.recipe["resize"])
-            for member, vector in zip(notes, vectors, strict=True):
-                self._ready[member] = {"features": vector[None], "notes": notes[member]}
+            for member, vector in zip(read, vectors, strict=True):
+                self._ready[member] = {"features": vector[None]}
         loaded = self._ready.pop(file)
         if isinstance(loaded, UserError):
             raise loaded
         return loaded
 
     def _frames(self, frames: Sequence[Picture]) -> Arrays:
-        """A batch's rows of the environment and the people, and the vectors from which scene words are found."""
+        """Encode a batch's environment and people, and the vectors from which scene words are found."""
         environment = np.stack(self._encode(frames, self.recipe["resize"]))
         arrays = {"features": environment}
         if self.detector:
@@ -96,13 +92,13 @@ class Extractor:
         notes: list[str] = []
         folder = self.work and video_folder(self.work, file, self.recipe | {"words": None})
         arrays: dict[str, Any] = through_frames(file, lazy_frames(file, rate, notes), rate, self._frames, folder)
-        arrays |= timed_rows(item, arrays["features"], 1 / rate)
+        arrays |= timed_frames(item, arrays["features"], 1 / rate)
         if self.scene_words:
             places = self.scene_words.nearest(arrays.pop("clip_vectors", arrays["features"]))
             arrays["scene_words"] = [[self.recipe["words"][place] for place in row] for row in places]
             arrays["word_spans"] = arrays["spans"]
             arrays["sentence_vectors"] = self.scene_words.sentence_vectors(item.captions)
-        return arrays | {"notes": notes + arrays["notes"]}
+        return arrays | {"notes": notes}
 
     def __call__(self, item: Item) -> dict[str, Any]:
         if item.file is None or not item.file.is_file():

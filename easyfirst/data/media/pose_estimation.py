@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from easyfirst.data.download import fetch
+from easyfirst.data.fetching import fetch
 from easyfirst.data.media.blocks import Arrays, through_frames, video_folder
 from easyfirst.data.media.decoding import Picture, lazy_frames, video_seconds
 from easyfirst.data.media.encoders import Recipe

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from easyfirst.data.dataset import Description
-from easyfirst.data.media.pose_estimation import RATE, PoseEstimator
+from easyfirst.data.media.pose_estimation import PoseEstimator
 from easyfirst.data.media.yoga_videos import ESTIMATOR
 from easyfirst.errors import UserError, log
 from easyfirst.io import Array
@@ -16,7 +16,7 @@ WINDOW = 3.0  # seconds: about one spoken line, and so one training clip
 
 
 def turn_to(upright: list[float] | None) -> Array:
-    """The signs that put estimated poses in the axes of pose files whose mean ankle-to-head vector is `upright`."""
+    """Give the signs that turn estimated poses like pose files whose mean ankle-to-head vector is `upright`."""
     if upright is None:
         log("This run does not record its poses' axes. They are taken to be metres from the pelvis, with y up.")
         return np.ones(3, np.float32)
@@ -31,7 +31,7 @@ def turn_to(upright: list[float] | None) -> Array:
 def estimator_for(
     data: Description, width: int, fps: float | None, model: Path | None, threads: int
 ) -> tuple[PoseEstimator, Array]:
-    """From a run's description of its training data. The array multiplies each joint."""
+    """Build the estimator that suits a run's training data, and the signs that multiply each joint."""
     recipe = data["encoder"]
     if width != 51:
         raise UserError(f"this run takes {width // 3} joints, and poses from a video have 17. Give .npy poses.")
@@ -39,9 +39,10 @@ def estimator_for(
         trained_with = Path(recipe["model"]) if "model" in recipe else None
         model = model or (trained_with if trained_with and trained_with.is_file() else None)
         return PoseEstimator(dict(recipe), model, threads), np.ones(3, np.float32)
-    log(
-        f"This run was trained on pose files. They are taken to have VideoPose3D's 17 joints, and {fps or RATE:g} "
-        "frames a second; --fps gives another rate."
-    )
+    if not fps:
+        raise UserError(
+            "this run was trained on pose files, which carry no frame rate. If they have VideoPose3D's 17 joints, "
+            "give their rate with --fps."
+        )
     signs = turn_to(data.get("upright"))
-    return PoseEstimator({"rate": fps or RATE}, model, threads), signs
+    return PoseEstimator({"rate": fps}, model, threads), signs

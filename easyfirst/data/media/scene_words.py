@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from easyfirst.data.items import WORDS_PER_FRAME, Item
 from easyfirst.data.media.decoding import Picture
 from easyfirst.data.media.encoders import LibraryModel, Recipe, check_probe
 from easyfirst.data.media.weights import cache_folder, load_part
 from easyfirst.data.text import tokenise
-from easyfirst.data.writer import WORDS_PER_ROW, Item
 from easyfirst.errors import UserError, require
 from easyfirst.io import Array, digest, read_arrays, replacing
 
@@ -33,7 +33,7 @@ def candidate_words(items: Sequence[Item]) -> list[str]:
             "the training captions hold only stop words and numbers, so --clip has no words to choose from."
         )
     repeated = [word for word in words if counts[word] >= 3]
-    return sorted((repeated if len(repeated) >= 5 * WORDS_PER_ROW else words)[:MAX_CANDIDATES])
+    return sorted((repeated if len(repeated) >= 5 * WORDS_PER_FRAME else words)[:MAX_CANDIDATES])
 
 
 class SceneWords:
@@ -90,7 +90,7 @@ class SceneWords:
     def nearest(self, frame_vectors: Array) -> Array:
         """(frames, 35): places in `words`, by cosine, the nearest first."""
         ranked = (np.argsort(-(self._candidates @ vector), kind="stable") for vector in frame_vectors)
-        return np.array([places[:WORDS_PER_ROW].tolist() for places in ranked])
+        return np.array([places[:WORDS_PER_FRAME].tolist() for places in ranked])
 
     def __call__(self, frames: Sequence[Picture]) -> Array:
         return self.nearest(self.images(frames))

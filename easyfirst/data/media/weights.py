@@ -53,7 +53,8 @@ def published_config(name: str) -> dict[str, Any]:
 
 
 def library(extra: str) -> Any:
-    """transformers, without its loading bars and reports. `load_model` acts on what those would say."""
+    """Import transformers, without its loading bars and reports. `load_model` acts on what those would say."""
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # or it asks the hub to convert a model's pickled weights
     if importlib.util.find_spec("torchvision"):  # transformers imports it, and hides the cause if that fails
         try:
             importlib.import_module("torchvision")

@@ -15,14 +15,13 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from easyfirst.data.items import VIDEO_SUFFIXES, Item, Skip, Source, Tally
 from easyfirst.data.language import pipeline
 from easyfirst.data.media import transcription
 from easyfirst.data.media.blocks import video_folder
 from easyfirst.data.media.pose_estimation import RATE, PoseEstimator, VideoPoses
 from easyfirst.data.media.skeletons import write_sheet
-from easyfirst.data.readers import poses
-from easyfirst.data.readers.manifest_rows import VIDEO_SUFFIXES
-from easyfirst.data.writer import Item, Skip, Source, Tally
+from easyfirst.data.readers import spoken_lines
 from easyfirst.errors import UserError
 from easyfirst.io import Array, read_text, replacing
 
@@ -43,7 +42,7 @@ class Options:
 
 
 def clip_of(frames: Array, span: tuple[float, float], rate: float) -> dict[str, Any]:
-    """The span's frames that have a person, (frames, 51), and what to count about them."""
+    """Cut the span's frames that have a person, (frames, 51), and what to count about them."""
     first, last = math.floor(span[0] * rate), math.ceil(span[1] * rate)
     clip = frames[first:last].reshape(-1, 51)
     if not len(clip):
@@ -127,27 +126,28 @@ def _estimate(videos: dict[str, Path], estimator: PoseEstimator, options: Option
 
 
 def read_yoga_videos(folder: Path, options: Options) -> Source:
-    """One clip for each spoken line that names a body part. NAME.vtt, NAME.en.vtt or NAME.srt goes with NAME.mp4."""
-    videos = poses.by_name(folder, VIDEO_SUFFIXES)
+    """Make a clip of each spoken line that names a body part. NAME.vtt or NAME.en.srt goes with NAME.mp4."""
+    videos = spoken_lines.by_name(folder, VIDEO_SUFFIXES)
     if not videos:
         raise UserError(f"{folder} has no video ({' '.join(VIDEO_SUFFIXES)}).")
     tally = Tally()
     if not options.by_clip:  # what can fail does so before the hours of work
-        poses.check_enough(len(videos), False, tally)
+        spoken_lines.check_enough(len(videos), False, tally)
     pipeline()
-    recipe: dict[str, Any] = poses.ENCODER | {"estimator": ESTIMATOR}
+    recipe: dict[str, Any] = {"name": "poses", "estimator": ESTIMATOR}
     recipe["rate"] = options.fps or RATE
     with closing(PoseEstimator(recipe, options.pose_model, options.threads, options.work)) as estimator:
-        subtitles = poses.pair_subtitles(folder, videos, "no video", tally)
+        subtitles = spoken_lines.pair_subtitles(folder, videos, "no video", tally)
         clips = {}
         for name, file in subtitles.items():
             with reading(options.skip_bad, tally):
-                clips[name] = poses.spoken_clips(name, file, videos[name], tally)
+                clips[name] = spoken_lines.spoken_clips(name, file, videos[name], tally)
         heard = _transcripts({name: file for name, file in videos.items() if name not in subtitles}, options, tally)
-        clips |= {name: poses.spoken_clips(name, file, videos[name], tally) for name, file in heard.items()}
+        clips |= {name: spoken_lines.spoken_clips(name, file, videos[name], tally) for name, file in heard.items()}
         for name in (name for name in clips if not clips[name]):
             tally.add("videos in which no line names a body part left out", videos[name].name)
-        poses.split_clips([item for items in clips.values() for item in items], options.by_clip, options.seed, tally)
+        count = sum(len(items) if options.by_clip else bool(items) for items in clips.values())
+        spoken_lines.check_enough(count, options.by_clip, tally)
         folders = _estimate({name: videos[name] for name in clips if clips[name]}, estimator, options, tally)
     folder_of = {videos[name]: place for name, place in folders.items()}
 
@@ -167,7 +167,7 @@ def read_yoga_videos(folder: Path, options: Options) -> Source:
             items.append(item)
         except Skip as reason:
             tally.add(f"clips {reason} left out", item.id)
-    poses.split_clips(items, options.by_clip, options.seed, tally)
+    spoken_lines.split_clips(items, options.by_clip, options.seed, tally)
 
     def attach(dataset: Path, words: list[str]) -> None:
         files = {f"skeletons/{name}.jpg": place / "skeletons.jpg" for name, place in folders.items()}
@@ -177,10 +177,10 @@ def read_yoga_videos(folder: Path, options: Options) -> Source:
                 (dataset / name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(file, dataset / name)
 
-    note = f"{poses.YOGA_NOTE} MediaPipe estimated the poses."
+    note = f"{spoken_lines.YOGA_NOTE} MediaPipe estimated the poses."
     files = subtitles | heard
-    used = {name for name in set(map(poses.video_of, items)) if transcription.MARK in read_text(files[name])}
+    used = {name for name in set(map(spoken_lines.video_of, items)) if transcription.MARK in read_text(files[name])}
     if used:
         recipe["transcribed"] = {"model": options.speech_model, "videos": sorted(used)}
         note += f" The captions of {len(used)} of the videos are model-transcribed."
-    return Source("pose", "yoga", items, load, recipe, tally, note=note, finish=attach)
+    return Source("pose", items, load, recipe, tally, note=note, finish=attach)

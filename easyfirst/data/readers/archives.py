@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from easyfirst.data.writer import Tally
+from easyfirst.data.items import Tally
 from easyfirst.errors import UserError
 
 DEPTH = 6  # folders below the source that are searched
@@ -20,12 +20,12 @@ _USUAL = ("features", "anet_trainval", "yc2_trainval", "c3d_env", "c3d_agent", "
 
 
 def aliases(name: object) -> tuple[str, str, str]:
-    """An id as it is, then without and with ActivityNet's prefix. One real YouCook2 id starts with v_ itself."""
+    """Spell an id as it is, then without and with ActivityNet's prefix. One real YouCook2 id starts with v_ itself."""
     return str(name), str(name).removeprefix("v_"), f"v_{name}"
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with the names of its files, shallowest first. A folder that links lead to twice comes once."""
+    """Yield each folder with the names of its files, shallowest first. A folder that links lead to twice comes once."""
     level = [root]
     seen = {root.resolve()}
     for _ in range(DEPTH + 1):
@@ -51,7 +51,7 @@ class Archive:
         self.foreign = [mark for name, mark in _MARKS.items() if dataset in _MARKS and name != dataset]
 
     def own(self, paths: list[Path]) -> list[Path]:
-        """Those of the paths that do not name the other dataset; all of them if each one does."""
+        """Keep those of the paths that do not name the other dataset; all of them if each one does."""
 
         def is_foreign(path: Path) -> bool:
             return any(re.search(mark, str(path.relative_to(self.root)).lower()) for mark in self.foreign)
@@ -59,18 +59,18 @@ class Archive:
         return [path for path in paths if not is_foreign(path)] or paths
 
     def named(self, pattern: str) -> list[Path]:
-        """The files whose whole name matches, in any letter case."""
+        """List the files whose whole name matches, in any letter case."""
         found = [folder / name for folder, names in self.folders.items() for name in names]
         return self.own([path for path in found if re.fullmatch(pattern, path.name, re.IGNORECASE)])
 
     def rank(self, folder: Path) -> tuple[int, int]:
-        """Lower is preferred: a folder with one of the usual names, shallowest first; then the root; then any other."""
+        """Rank a folder: one with a usual name comes first, the shallowest of those; then the root; then any other."""
         if folder.name.lower() in _USUAL:
             return 0, len(folder.parts)
         return (1, 0) if folder == self.root else (2, 0)
 
     def by_video(self, ending: str, tally: Tally, fits: Callable[[Path], bool] = lambda _: True) -> dict[str, Path]:
-        """The files `<id><ending>` in the folders that fit, by id. They may be spread over a folder for each split."""
+        """Find the files `<id><ending>` in the folders that fit. They may be spread over a folder for each split."""
         holding: dict[Path, dict[str, Path]] = {}
         for folder in filter(fits, self.folders):
             stems = [name.removesuffix(ending) for name in self.folders[folder] if name.endswith(ending)]

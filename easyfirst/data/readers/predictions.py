@@ -1,213 +1,287 @@
-"""Predictions and references in COCO's, Karpathy's, MSR-VTT's and ActivityNet's formats, matched by id."""
+"""Predictions and references, read as records and paired by id."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from easyfirst.data.readers.archives import aliases
-from easyfirst.data.readers.images import bare, is_flagged, item_id
-from easyfirst.data.writer import MAX_CAPTION, Tally
+from easyfirst.data.items import MAX_CAPTION, Span, Tally
+from easyfirst.data.readers import ids, merging
+from easyfirst.data.readers.records import Reader, Record
 from easyfirst.errors import UserError
-from easyfirst.io import expecting, read_json
 
 Texts = dict[str, list[str]]  # by id: a prediction's sentences, or an item's references
-Starts = dict[str, list[float]]  # by id: when each event starts, in the order of the file
+USUAL_OVERLAP = 1.3  # of ActivityNet's events: their total length over the time that they cover
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"a caption is {'null' if value is None else type(value).__name__}, not text")
-    return re.sub(r"[^\S \n]", " ", value)  # the published Div-2 and RE-4 split at plain spaces alone
+class Reading(NamedTuple):
+    """The options of the reader of records."""
+
+    fields: Sequence[tuple[str, str]] = ()
+    line_ids: Path | None = None
 
 
-def _check_length(text: str, name: str, path: Path) -> None:
+def _checked(text: str, name: str, where: str) -> str:
     if len(text) > MAX_CAPTION:
-        raise UserError(f"{path}: the text of {name} is longer than the limit of {MAX_CAPTION:,} characters.")
+        raise UserError(f"{where}: the text of {name} is longer than the limit of {MAX_CAPTION:,} characters.")
+    return re.sub(r"[^\S \n]", " ", text)  # the published Div-2 and RE-4 split at plain spaces alone
 
 
-def _id(entry: Mapping[str, Any]) -> str:
-    return str(item_id(entry["video_id" if "video_id" in entry and "image_id" not in entry else "image_id"]))
+def _read(reader: Reader, source: Any, label: str) -> tuple[list[Record], bool]:
+    """Return the records, and whether only their order identifies them. They are then numbered."""
+    records = reader.read(source, label)
+    reader.refuse_absent_columns([reader.role] if reader.role == "prediction" else [])
+    if not records:
+        raise UserError(f"{label} holds no {reader.role}.")
+    by_position = records[0].id is None
+    if by_position:
+        for n, record in enumerate(records, 1):
+            record.id = f"line {n}"
+    return records, by_position
 
 
-def _in_order(starts: Sequence[float]) -> bool:
-    return list(starts) == sorted(starts)
+def label_of(source: Any, otherwise: str) -> str:
+    return str(source) if isinstance(source, str | Path) else otherwise
 
 
-@dataclass
-class Predictions:
-    sentences: Texts = field(default_factory=dict)
-    video: bool = False
-    starts: Starts = field(default_factory=dict)
+def _other_ids(records: Iterable[Record]) -> dict[str, dict[str, str]]:
+    """Map the values of each further column that identifies the items, such as `file`, to their ids."""
+    pairs: dict[str, dict[tuple[str, str], None]] = {}
+    for record in records:
+        for column, value in (record.other_ids | ({"file": record.file} if record.file else {})).items():
+            pairs.setdefault(column if column != "id" else "own id", {})[value, str(record.id)] = None
+    columns = {column: dict(found.keys()) for column, found in pairs.items()}
+    return {column: found for column, found in columns.items() if len(found) == len(pairs[column])}
 
-    @classmethod
-    def read(cls, path: Path) -> Predictions:
-        content = read_json(path)
-        found = cls()
-        with expecting(path, "a list of {image_id, caption}, or `results` from video id to a list of {sentence}"):
-            if isinstance(content, dict) and "annotations" not in content:
-                found.video = any(not isinstance(value, str) for value in content.values())
-                pairs = [(str(item_id(name)), value) for name, value in content.get("results", content).items()]
-            else:
-                entries = content["annotations"] if isinstance(content, dict) else content
-                pairs = [(_id(entry), _text(entry["caption"])) for entry in entries]
-            for name, value in pairs:
-                if name in found.sentences:
-                    raise UserError(f"{path} has two captions for image {name}. Keep one.")
-                events: list[Any] = [{"sentence": value}] if isinstance(value, str) else value
-                found.sentences[name] = [_text(event["sentence"]) for event in events]
-                _check_length(" ".join(found.sentences[name]), name, path)
-                if all(event.get("timestamp") for event in events):
-                    found.starts[name] = [float(event["timestamp"][0]) for event in events]
-        return found
 
-    def put_in_time_order(self, references: References, matched: Mapping[str, str], tally: Tally) -> None:
-        """A video that lists its events just as its reference does stays so."""
-        for name, theirs in matched.items():
-            starts = self.starts.get(name, [])
-            if not _in_order(starts) and starts != references.starts.get(theirs):
-                order = sorted(range(len(starts)), key=starts.__getitem__)
-                self.sentences[name] = [self.sentences[name][event] for event in order]
-                tally.add("predicted videos list their events out of time order; sorted", name)
+def _overlap(videos: Iterable[list[Span]]) -> float:
+    """Divide the events' total length by the time that they cover."""
+    total = covered = 0.0
+    for spans in videos:
+        reached = 0.0
+        for start, end in sorted(spans):
+            total += max(end - start, 0)
+            covered += max(end - max(start, reached), 0)
+            reached = max(reached, end)
+    return total / covered if covered else 1.0
 
 
 @dataclass
 class References:
     texts: Texts = field(default_factory=dict)
-    other_ids: dict[str, dict[str, str]] = field(default_factory=dict)  # by field, such as `imgid`: its values' ids
-    splits: dict[str, str] = field(default_factory=dict)  # where the file names them
-    starts: Starts = field(default_factory=dict)
+    kind: str = ""  # images, clips or paragraphs; nothing if the files do not say
+    splits: dict[str, str] = field(default_factory=dict)
+    spans: dict[str, list[Span]] = field(default_factory=dict)  # a video's events, in its paragraph's order
+    other_ids: dict[str, dict[str, str]] = field(default_factory=dict)
+    by_position: bool = False
     tally: Tally = field(default_factory=Tally)
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> References:
+    def read(cls, sources: Sequence[Any], reading: Reading | None = None) -> References:
+        """Each source gives its items further references."""
         found = cls()
-        listed = set[str]()
-        for path in paths:
-            known = set(found.texts)
-            with expecting(path, "COCO captions, ActivityNet annotations, or an object from id to paragraph"):
-                for given, texts in found._items(read_json(path)):
-                    name = next((alias for alias in aliases(given) if alias in known), given)
-                    listed.add(name)
-                    for text in map(_text, texts):
-                        _check_length(text, name, path)
-                        if text.strip():
-                            found.texts.setdefault(name, []).append(text)
-                        else:
-                            found.tally.add("empty references left out", name)
-        for name in sorted(listed - found.texts.keys()):
+        for source in sources:
+            found._add(source, label_of(source, "the references"), reading or Reading())
+        for name in [name for name, texts in found.texts.items() if not texts]:
             found.tally.add("items have no reference, and are not scored", name)
+            del found.texts[name]
         return found
 
-    def _items(self, content: Any) -> Iterator[tuple[str, list[Any]]]:
-        """Each id with some of its references. An id may come more than once."""
-        if isinstance(content, list):
-            yield from self._captions(content)
-        elif "annotations" in content:
-            files = [(image["file_name"], image["id"]) for image in content.get("images", ()) if "file_name" in image]
-            self.other_ids.setdefault("file_name", {}).update((file, str(item_id(name))) for file, name in files)
-            yield from self._captions(content["annotations"])
-        elif "videos" in content and "sentences" in content:
-            yield from self._captions(content["sentences"])
-        elif "images" in content:
-            yield from self._karpathy(content["images"])
-        elif "database" in content:  # YouCook2's one file holds the training videos too
-            for name, video in content["database"].items():
-                if video["subset"].lower() not in ("train", "training"):
-                    events = video["annotations"]
-                    yield name, self._video(name, [e["sentence"] for e in events], [e.get("segment") for e in events])
+    def _add(self, source: Any, label: str, reading: Reading) -> None:
+        reader = Reader("reference", *reading, self.tally)
+        records, by_position = _read(reader, source, label)
+        if self.texts and (by_position != self.by_position or (by_position and len(records) != len(self.texts))):
+            raise UserError(
+                f"{label} does not go line by line with the references before it. Give --ids, or equal files."
+            )
+        self.by_position = by_position
+        items = merging.merge(records, Path())
+        is_listed = any(record.is_paragraph for record in records)
+        if not is_listed:
+            merging.arrange_events(items, self.tally)
+        says = merging.kind_of(records)
+        has_events = any(len(set(item.spans or ())) > 1 for item in items)
+        is_timed = any(item.spans for item in items)
+        if has_events or (is_listed and not (is_timed and merging.are_clips(items))):
+            kind = "paragraphs"
         else:
-            for key, value in content.items():
-                name = str(item_id(key))
-                if isinstance(value, dict) and "captions" in value:
-                    value = value["captions"]
-                elif isinstance(value, dict):
-                    value = self._video(name, value["sentences"], value.get("timestamps", []))
-                yield name, value if isinstance(value, list) else [value]
+            kind = "clips" if says == "video" or is_listed else "images" if says else ""
+        if kind != "images" and not is_timed and merging.are_clips(items):
+            reader.refuse_lookalike("start")
+        if kind == "paragraphs" and not any(item.split for item in items):
+            reader.refuse_lookalike("split")
+        if kind and self.kind and kind != self.kind:
+            raise UserError(f"{label} describes {kind}, and the references before it {self.kind}. Give one kind.")
+        self.kind = self.kind or kind
 
-    def _captions(self, entries: list[dict[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
-        for entry in entries:
-            if is_flagged(entry):
-                self.tally.add("references flagged as canned or rejected left out", _id(entry))
-            yield _id(entry), [] if is_flagged(entry) else [entry["caption"]]
+        names = {str(item.id): str(item.id) for item in items}
+        if self.texts:
+            names |= self.match(list(names), _other_ids(records).get("file", {}), label)
+        for column, found in _other_ids(records).items():
+            self.other_ids.setdefault(column, {}).update({value: names[name] for value, name in found.items()})
+        for item in items:
+            name = names[str(item.id)]
+            texts = item.references or ([" ".join(item.captions)] if kind == "paragraphs" else item.captions)
+            for _ in (text for text in texts if not text.strip()):
+                self.tally.add("empty references left out", name)
+            self.texts.setdefault(name, []).extend(_checked(text, name, label) for text in texts if text.strip())
+            self.splits.setdefault(name, item.split)
+            if item.spans:
+                self.spans.setdefault(name, item.spans if kind == "paragraphs" else item.spans[:1])
 
-    def _karpathy(self, images: list[dict[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
-        names = [str(item_id(image.get("cocoid", image["filename"]))) for image in images]
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        if repeated:
-            raise UserError(f"two images of the references are named {repeated[0]!r}. Give each a name of its own.")
-        for name, image in zip(names, images, strict=True):
-            for key in image.keys() & {"imgid", "filename"}:
-                self.other_ids.setdefault(key, {})[str(image[key])] = name
-            self.splits[name] = str(image.get("split"))
-            yield name, [sentence["raw"] for sentence in image["sentences"]]
+    def match(self, names: list[str], files: dict[str, str], label: str) -> dict[str, str]:
+        """Find the reference of each name that has one. `files` maps the names' files to them.
 
-    def _video(self, name: str, sentences: list[str], spans: list[Any]) -> list[str]:
-        """One paragraph, in the file's order as the published evaluators have it."""
-        if spans and all(spans):
-            self.starts.setdefault(name, [float(span[0]) for span in spans])
-            if not _in_order([float(span[0]) for span in spans]):
-                self.tally.add("reference videos list their events out of time order; kept so", name)
-            if len(spans) > 1 and all(span == spans[0] for span in spans):
-                self.tally.add("reference videos have one span for all sentences; joined as a paragraph", name)
-        return [" ".join(sentences)]
-
-    def match(self, names: Sequence[str]) -> dict[str, str]:
-        """The reference id of each of these ids that has one. They are all looked up in the same field."""
-        fields = {"id": {name: name for name in self.texts}} | self.other_ids
-        readings = {key: _look_up(names, ids) for key, ids in fields.items()}
+        All are looked up in the same column of the references.
+        """
+        columns = {"id": {name: name for name in self.texts}} | self.other_ids
+        keys = {"": {name: name for name in names}, "file and ": files}
+        readings = {}
+        errors = []
+        for way, ours in keys.items():
+            for column in [column for column in columns if not way or column in ("id", "file")]:
+                try:
+                    found = ids.match(ours, columns[column])
+                except UserError as error:
+                    errors.append(error)
+                else:
+                    readings[way + column] = {ours[key]: columns[column][value] for key, value in found.items()}
         most = max(map(len, readings.values()))
-        best = {key: reading for key, reading in readings.items() if len(reading) == most}
-        # Of readings that fit equally, one whose items are all of one split is the one that was meant.
-        best = {k: r for k, r in best.items() if len({self.splits.get(name) for name in r.values()}) == 1} or best
-        first, *others = best.values()
-        if any(other != first for other in others):
-            raise UserError(
-                f"the predictions' ids fit the references' {' and their '.join(best)}, differently. "
-                "Key the predictions by whole file names, such as 12.jpg."
-            )
-        matched = {ours: theirs for ours, theirs in first.items() if theirs in self.texts}
-        if not matched:
-            ours, theirs = (next(iter(ids), "nothing") for ids in (names, self.texts))
-            raise UserError(
-                f"no prediction matches a reference: their ids look like {ours!r} and {theirs!r}. Check the split."
-            )
-        twice = [name for name, count in Counter(matched.values()).items() if count > 1]
-        if twice:
-            raise UserError(f"two predictions match the reference {twice[0]!r}. Keep one.")
-        return matched
+        if errors and most < len(names):
+            raise UserError(f"{label}: {errors[0]}")
+        fullest = {way: found for way, found in readings.items() if len(found) == most}
+        in_one_split = {way: f for way, f in fullest.items() if len({self.splits[name] for name in f.values()}) == 1}
+        return ids.best_reading(in_one_split or fullest, f"{label}: its ids")
 
 
-def _look_up(names: Sequence[str], ids: Mapping[str, str]) -> dict[str, str]:
-    """By the exact id first, and then so that 42 meets "0042.jpg", and "abc" meets "v_abc"."""
-    spelt: dict[str, list[str]] = {}
-    for key in ids:
-        spelt.setdefault(bare(key), []).append(key)
-    found = {}
-    for name in names:
-        spellings = [alias for alias in (*aliases(name), bare(name)) if alias in ids or alias in spelt]
-        keys = [] if not spellings else [spellings[0]] if spellings[0] in ids else spelt[spellings[0]]
-        if len(keys) > 1:
-            raise UserError(f"the prediction {name!r} fits the references {keys[0]!r} and {keys[1]!r}. Use whole ids.")
-        if keys:
-            found[name] = ids[keys[0]]
-    return found
+@dataclass
+class Predictions:
+    label: str
+    sentences: Texts = field(default_factory=dict)
+    spans: dict[str, list[Span]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    are_events: bool = False  # the layout is one for videos
+    by_position: bool = False
+    tally: Tally = field(default_factory=Tally)
+
+    @classmethod
+    def read(cls, source: Any, reading: Reading | None = None, label: str = "the predictions") -> Predictions:
+        found = cls(label_of(source, label))
+        reader = Reader("prediction", *(reading or Reading()), found.tally)
+        records, found.by_position = _read(reader, source, found.label)
+        if not reader.has_role_column:
+            reader.refuse_lookalike("prediction")
+        found.are_events = any(record.spans or record.is_paragraph or record.kind == "video" for record in records)
+        found.files = _other_ids(records).get("file", {})
+        seen = set()
+        for record in records:
+            name = str(record.id)
+            if not record.captions and record.kind == "image":  # COCO's list of images may hold more than are predicted
+                continue
+            whole = (name, tuple(record.captions), tuple(record.spans or ()))
+            if whole in seen:
+                found.tally.add("predictions are given twice; counted once", name)
+                continue
+            seen.add(whole)
+            if name in found.sentences and not (record.spans and name in found.spans):
+                raise UserError(f"{record.where}: {name} already has another prediction. Keep one.")
+            found.sentences.setdefault(name, []).extend(_checked(text, name, found.label) for text in record.captions)
+            _checked(" ".join(found.sentences[name]), name, found.label)
+            if record.spans:
+                found.spans.setdefault(name, []).extend(record.spans)
+        return found
+
+    def put_in_order(self, name: str, theirs: list[Span]) -> None:
+        """Sort one video's events by time, and drop repeats. One that follows its reference stays so."""
+        events = list(zip(self.spans[name], self.sentences[name], strict=True))
+        if theirs and len(events) > len(theirs) and len(set(events)) < len(events):
+            self.tally.add("predictions are given twice; counted once", name, len(events) - len(set(events)))
+            events = list(dict.fromkeys(events))
+        starts = [start for (start, _), _ in events]
+        if starts != sorted(starts) and starts != [start for start, _ in theirs]:
+            self.tally.add("predicted videos list their events out of time order; sorted", name)
+            events.sort(key=lambda event: event[0][0])
+        self.spans[name] = [span for span, _ in events]
+        self.sentences[name] = [sentence for _, sentence in events]
+
+
+class Paired(NamedTuple):
+    """What is to be scored."""
+
+    predictions: Texts  # under the references' ids
+    references: Texts  # of the scored items alone
+    protocol: str
+    unmatched: list[str]  # predictions without a reference
+    unscored: int  # references of the split that have no prediction, and are left out
+
+
+def _the_split(ours: Predictions, theirs: References, matched: Iterable[str], split: str | None) -> str:
+    counts = Counter(theirs.splits[name] for name in matched)
+    if split and split not in counts:
+        raise UserError(f"{ours.label} has no prediction for an item that the references put in {split}.")
+    if not split and len(counts) > 1:
+        parts = " and ".join(f"{count} of {name or 'no split'}" for name, count in counts.items())
+        raise UserError(f"{ours.label} has items of several splits: {parts}. Choose one with --split.")
+    return split or next(iter(counts))
+
+
+def pair(ours: Predictions, theirs: References, protocol: str | None = None, split: str | None = None) -> Paired:
+    """Pair predictions with the references of their split, whose kind decides how they are scored.
+
+    A paragraph without a prediction is scored as empty, as in the published evaluators. An image or a clip is left out.
+    """
+    if ours.by_position != theirs.by_position or (ours.by_position and len(ours.sentences) != len(theirs.splits)):
+        raise UserError(
+            f"{ours.label} has {len(ours.sentences)} predictions for {len(theirs.splits)} items, and one side has no "
+            "ids. Give both line by line, or name each line's id in a file given as --ids, or use --field id=NAME."
+        )
+    matched = theirs.match(list(ours.sentences), ours.files, ours.label)
+    matched = {name: key for name, key in matched.items() if key in theirs.texts}
+    if not matched:
+        examples = [next(iter(names), "nothing") for names in (ours.sentences, theirs.texts)]
+        raise UserError(
+            f"{ours.label}: no prediction matches a reference: their ids look like {examples[0]!r} and "
+            f"{examples[1]!r}. Check the split."
+        )
+    split = _the_split(ours, theirs, matched.values(), split)
+    references = {name: texts for name, texts in theirs.texts.items() if theirs.splits[name] == split}
+    matched = {name: key for name, key in matched.items() if key in references}
+
+    is_video = theirs.kind in ("clips", "paragraphs") if theirs.kind else ours.are_events
+    protocol = protocol or ("mart" if is_video else "coco")
+    is_paragraph = theirs.kind == "paragraphs" or (not theirs.kind and protocol != "coco")
+    for name, key in matched.items():
+        if name in ours.spans:
+            ours.put_in_order(name, theirs.spans.get(key, []))
+        elif len(ours.sentences[name]) > 1 and not is_paragraph:
+            if len(set(ours.sentences[name])) > 1:
+                remedy = "Keep one" if theirs.kind else "Keep one, or add --protocol mart if they are a paragraph"
+                raise UserError(f"{ours.label} has {len(ours.sentences[name])} predictions for {name}. {remedy}.")
+            ours.sentences[name] = ours.sentences[name][:1]
+    overlap = _overlap(ours.spans[name] for name in matched if name in ours.spans)
+    true_spans = [theirs.spans[key] for key in matched.values() if key in theirs.spans]
+    if overlap > 1.5 * (_overlap(true_spans) if true_spans else USUAL_OVERLAP):
+        raise UserError(
+            f"the events of {ours.label} overlap, and cover each moment {overlap:.1f} times, as dense proposals do. "
+            "Joined, they are no paragraph. Keep one proposal for each event."
+        )
+
+    predictions = {key: ours.sentences[name] for name, key in matched.items()}
+    counts_as_empty = is_paragraph and protocol != "coco"
+    scored = {name: texts for name, texts in references.items() if counts_as_empty or name in predictions}
+    unmatched = [name for name in ours.sentences if name not in matched]
+    return Paired(predictions, scored, protocol, unmatched, len(references) - len(scored))
 
 
 def read_predictions(path: Path) -> tuple[Texts, bool]:
-    """Each id's sentences in the file's order, and whether they are a video's."""
+    """Return each id's sentences in the file's order, and whether they are a video's."""
     found = Predictions.read(path)
-    return found.sentences, found.video
+    return found.sentences, found.are_events
 
 
 def read_references(paths: Sequence[Path]) -> Texts:
     return References.read(paths).texts
-
-
-def match(predictions: Texts, references: Texts) -> Texts:
-    """The predictions under the references' ids."""
-    return {theirs: predictions[ours] for ours, theirs in References(references).match(list(predictions)).items()}

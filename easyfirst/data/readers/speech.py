@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from easyfirst.data.items import SUBTITLE_SUFFIXES, WORDS_PER_FRAME, Item, Loader, Skip, Span, Tally
 from easyfirst.data.readers.archives import aliases
 from easyfirst.data.readers.subtitles import read_subtitles, without_markup
 from easyfirst.data.text import tokenise
-from easyfirst.data.writer import WORDS_PER_ROW, Item, Loader, Skip, Tally
 from easyfirst.errors import UserError
 from easyfirst.io import Array, expecting, read_json
 
-SUBTITLE_SUFFIXES = (".vtt", ".srt")
-WIDTH = 128  # of the rows that stand in for visual features
+WIDTH = 128  # of the frames that stand in for visual features
 ENCODER = {"name": "speech", "width": WIDTH}  # the description of a dataset that has nothing but speech
 MAX_EVENT_SPEECH = 100_000  # characters: about two hours of talk
+MAX_SILENCE = 1800  # seconds by which an event may outlast its subtitles
 _LAYOUT = "an object from `<video id>_<event index>`, counted from 0, to a list of spoken lines"
 
 
@@ -54,12 +54,12 @@ def add_event_speech(path: Path, items: list[Item], tally: Tally) -> None:
 def _joined(key: str, lines: object) -> str:
     lines = [lines] if isinstance(lines, str) else lines
     if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
-        raise TypeError(f"the speech of {key} is not text")
+        raise UserError(f"the speech of {key} is not text. Expected {_LAYOUT}.")
     return " ".join(map(without_markup, lines))
 
 
 def subtitles_beside(file: Path) -> Path:
-    """The file itself if it holds subtitles, or else the one NAME.vtt, NAME.en.vtt or NAME.srt next to it."""
+    """Give the file itself if it holds subtitles, or else the one NAME.vtt, NAME.en.vtt or NAME.srt next to it."""
     if file.suffix.lower() in SUBTITLE_SUFFIXES:
         return file
     found = [other for other in sorted(file.parent.iterdir()) if other.suffix.lower() in SUBTITLE_SUFFIXES]
@@ -72,8 +72,8 @@ def subtitles_beside(file: Path) -> Path:
     return fitting[0]
 
 
-def speech_during(subtitles: Path, spans: list[tuple[float, float]]) -> list[str]:
-    """The words spoken within each span. A line without word times has its words spread evenly over it."""
+def speech_during(subtitles: Path, spans: list[Span]) -> list[str]:
+    """Give the words spoken within each span. A line without word times has its words spread evenly over it."""
     timed: list[tuple[float, str]] = []
     for line in read_subtitles(subtitles):
         if any(time != line.start for time, _ in line.words):
@@ -81,31 +81,37 @@ def speech_during(subtitles: Path, spans: list[tuple[float, float]]) -> list[str
             continue
         pace = (line.end - line.start) / len(line.words)
         timed += [(line.start + (place + 0.5) * pace, word) for place, (_, word) in enumerate(line.words)]
+    last_end = max((end for _, end in spans), default=0)
+    if timed and last_end > timed[-1][0] + MAX_SILENCE:
+        raise UserError(
+            f"{subtitles} ends at {timed[-1][0]:g} seconds, but an event ends at {last_end:g}. Check that it is whole. "
+            "If the times are not seconds, give a manifest's unit with --time-unit, such as 0.001 for milliseconds."
+        )
     return [" ".join(word for time, word in timed if start <= time < end) for start, end in spans]
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def _signs(word: str) -> Array:
-    """A word's fixed vector of ones and minus ones: the bits of its hash."""
+    """Give a word's fixed vector of ones and minus ones: the bits of its hash."""
     bits = np.unpackbits(np.frombuffer(hashlib.shake_128(word.encode()).digest(WIDTH // 8), np.uint8))
     return 2 * bits.astype(np.float32) - 1
 
 
 def hashed(words: list[str]) -> Array:
-    """A bag of words as one vector, (WIDTH,). Bags that share words point the same way; silence is zero."""
+    """Encode a bag of words as one vector, (WIDTH,). Bags that share words point the same way; silence is zero."""
     total = sum(map(_signs, words), np.zeros(WIDTH, np.float32))
     return total / math.sqrt(max(len(words), 1))
 
 
-def _rows(events: list[list[str]]) -> tuple[list[list[str]], list[tuple[int, int]]]:
-    """Each event's words cut into equal rows, and its first and last row. A silent event has one empty row."""
-    rows: list[list[str]] = []
+def _frames(events: list[list[str]]) -> tuple[list[list[str]], list[tuple[int, int]]]:
+    """Cut each event's words into equal frames, and give its first and last. A silent event has one empty frame."""
+    frames: list[list[str]] = []
     spans = []
     for words in events:
-        count = max(1, math.ceil(len(words) / WORDS_PER_ROW))
-        spans.append((len(rows), len(rows) + count - 1))
-        rows += [words[len(words) * row // count : len(words) * (row + 1) // count] for row in range(count)]
-    return rows, spans
+        count = max(1, math.ceil(len(words) / WORDS_PER_FRAME))
+        spans.append((len(frames), len(frames) + count - 1))
+        frames += [words[len(words) * n // count : len(words) * (n + 1) // count] for n in range(count)]
+    return frames, spans
 
 
 @dataclass
@@ -119,23 +125,23 @@ class WithSpeech:
     visual: Loader | None = None
 
     def __call__(self, item: Item) -> dict[str, Any]:
-        seen = self.visual(item) if self.visual else None  # first, as it may give the item its spans
-        texts, notes = self._speech(item)
+        seen = self.visual(item) if self.visual else None
+        texts, notes = self._speech(item, (seen or {}).get("timestamps") or item.spans or [])
         if max(map(len, texts)) > MAX_EVENT_SPEECH:
             raise UserError(f"an event of {item.id!r} has more than the limit of {MAX_EVENT_SPEECH} characters spoken.")
         events = [tokenise(text) for text in texts]
-        rows, spans = _rows(events)
-        arrays = {"speech": events, "scene_words": rows, "word_spans": spans}
+        frames, spans = _frames(events)
+        arrays = {"speech": events, "scene_words": frames, "word_spans": spans}
         if seen is None:
-            return arrays | {"features": np.stack([hashed(row) for row in rows]), "spans": spans, "notes": notes}
+            return arrays | {"features": np.stack([hashed(frame) for frame in frames]), "spans": spans, "notes": notes}
         return arrays | seen | {"notes": [*notes, *seen.get("notes", ())]}
 
-    def _speech(self, item: Item) -> tuple[list[str], list[str]]:
-        """Each event's speech, and what to count about it."""
+    def _speech(self, item: Item, spans: list[Span]) -> tuple[list[str], list[str]]:
+        """Give each event's speech, and what to count about it."""
         if item.speech is not None:
             return item.speech, []
         if item.subtitles and item.subtitles.is_file():
-            texts = speech_during(item.subtitles, item.spans or [])
+            texts = speech_during(item.subtitles, spans)
             return texts, ["events have no speech" for text in texts if not text]
         if self.visual is None:
             raise Skip("whose file is missing")

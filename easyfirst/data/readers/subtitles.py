@@ -14,6 +14,8 @@ from easyfirst.io import read_text
 
 _TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+|:\d{3})?"
 _TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})(?![\d:]).*")
+_SOUND = r"\[[^][]*\]"  # such as [Music], which nobody says
+FASTEST_SPEECH = 6  # words a second
 ROLLING_GAP = 1.0  # seconds; a line that comes back after a longer silence was said again
 
 
@@ -29,7 +31,7 @@ class Line:
 
 
 def seconds(text: str) -> float:
-    """From 83.5, 1:23.5, 00:01:23,500 or 00:01:23:500. A timecode, whose last part counts frames, is refused."""
+    """Read 83.5, 1:23.5, 00:01:23,500 or 00:01:23:500. A timecode, whose last part counts frames, is refused."""
     parts = re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", text.strip()).replace(",", ".").split(":")
     if len(parts) > 3:
         raise ValueError(f"{text!r} counts frames")
@@ -37,13 +39,13 @@ def seconds(text: str) -> float:
 
 
 def clock(time: float) -> str:
-    """Seconds as WebVTT writes them."""
+    """Write seconds as WebVTT does."""
     minutes, milliseconds = divmod(round(time * 1000), 60_000)
     return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds / 1000:06.3f}"
 
 
 def without_markup(text: str) -> str:
-    """Without tags, style codes and the >> of a new speaker, and with entities as their characters."""
+    """Remove tags, style codes and the >> of a new speaker, and turn entities into their characters."""
     return html.unescape(re.sub(r"</?[A-Za-z][^>]*>|\{\\[^}]*\}", "", text)).replace(">>", " ")
 
 
@@ -51,7 +53,7 @@ def _words(raw: str, start: float) -> list[tuple[float, str]]:
     parts = re.split(rf"<({_TIME})>", raw)
     words = []
     for time, text in zip([start, *map(seconds, parts[1::2])], parts[::2], strict=True):
-        words += [(time, word) for word in without_markup(text).split()]
+        words += [(time, word) for word in re.sub(_SOUND, " ", without_markup(text)).split()]
     return words
 
 
@@ -62,7 +64,7 @@ class _Cue(NamedTuple):
 
 
 def _cues(text: str, path: Path) -> tuple[list[str], list[_Cue]]:
-    """The rows before the first cue, and the cues."""
+    """Return the rows before the first cue, and the cues."""
     header: list[str] = []
     cues: list[_Cue] = []
     for n, row in enumerate(text.split("\n"), 1):
@@ -77,19 +79,30 @@ def _cues(text: str, path: Path) -> tuple[list[str], list[_Cue]]:
 
 
 def _shown(rows: list[str], webvtt: bool, number_follows: bool, is_last: bool) -> list[str]:
-    """A cue's own rows, without WebVTT's comments and the next cue's number or name. Empty rows end nothing."""
-    body = "\n".join(rows)
+    """Keep a cue's own rows, without WebVTT's comments and the next cue's number or name. Empty rows end nothing."""
+    body = "\n".join(["", *rows])
     if number_follows and not is_last:
-        body = re.sub(r"(^|\n)[ \t]*\d+\s*\Z", "", body)
+        body = re.sub(r"\n[ \t]*\d+\s*\Z", "", body)
     elif webvtt and not is_last:
-        body = re.sub(r"(^|\n)\n[^\n]+\Z", "", body)
+        body = re.sub(r"\n\n[^\n]+\Z", "", body)
     blocks = body.split("\n\n")
     blocks[1:] = [block for block in blocks[1:] if not (webvtt and re.match(r"\s*(NOTE|STYLE|REGION)\b", block))]
     return [row for block in blocks for row in block.split("\n") if row]
 
 
+def _goes_on(before: _Cue, cue: _Cue, shown: list[str], words: list[str]) -> bool:
+    """Tell whether a cue is the last one's line again, as when each word in turn is highlighted or added."""
+    briefest = min(before.end - before.start, cue.end - cue.start)
+    if cue.start - before.end >= ROLLING_GAP:
+        return False
+    if words == shown:
+        return before.rows != cue.rows or briefest < len(words) / FASTEST_SPEECH
+    is_brief = before.end - before.start < 1 and cue.start - before.end < 0.05
+    return is_brief and words[:-1] == shown and len(cue.rows) == 1
+
+
 def read_subtitles(path: Path) -> list[Line]:
-    """Each spoken line once, in order."""
+    """Read each spoken line once, in order."""
     text = read_text(path)
     webvtt = text.lstrip().startswith("WEBVTT")
     header, cues = _cues(text, path)
@@ -98,20 +111,27 @@ def read_subtitles(path: Path) -> list[Line]:
     numbered = "\n".join(header).strip().rpartition("\n")[2].strip().isdecimal()
     lines = list[Line]()
     on_screen = list[str]()  # the texts of the cue before
-    last_end = -math.inf
-    for cue in cues:
-        rows = _shown(cue.rows, webvtt, numbered, cue is cues[-1])
+    before = _Cue(-math.inf, -math.inf, [])
+    for n, cue in enumerate(cues, 1):
+        rows = _shown(cue.rows, webvtt, numbered, n == len(cues))
         worded = [_words(row, cue.start) for row in rows]
         spoken = [Line(cue.start, cue.end, words) for words in worded if words]
         texts = [line.text for line in spoken]
         if not spoken:
             continue
         rolled = len(spoken) > 1 or cue.end - cue.start < 0.05 or (rows[0].strip() and len(rows) > 1)
-        if rolled and cue.start - last_end < ROLLING_GAP and not re.search(rf"<{_TIME}>", rows[0]):
+        if rolled and cue.start - before.end < ROLLING_GAP and not re.search(rf"<{_TIME}>", rows[0]):
             repeated = max(n for n in range(len(texts) + 1) if not n or texts[:n] == on_screen[-n:])
             spoken = spoken[repeated:]
+        cue = cue._replace(rows=[row.strip() for row in rows])
+        line = Line(cue.start, cue.end, [word for part in spoken for word in part.words])  # however it was wrapped
+        shown = " ".join(on_screen).split()
+        words = " ".join(texts).split()
+        if lines and lines[-1].text.split() == shown and _goes_on(before, cue, shown, words):
+            lines[-1].words += [(cue.start, word) for word in words[len(shown) :]]
+            lines[-1].end = cue.end if spoken or len(texts) > 1 else lines[-1].end
+        elif line.words:
+            lines.append(line)
         on_screen = texts
-        last_end = cue.end
-        if spoken:  # what is left is one utterance, however it was wrapped
-            lines.append(Line(cue.start, cue.end, [word for line in spoken for word in line.words]))
+        before = cue
     return lines

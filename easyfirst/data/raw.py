@@ -1,0 +1,78 @@
+"""What a prepared dataset was made from, kept in its raw.json, and whether that has changed since."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from easyfirst.data.inputs import Entry
+from easyfirst.data.items import SUFFIXES, Source
+from easyfirst.data.readers.arrays import files_under
+from easyfirst.io import read_json, write_json
+
+NAME = "raw.json"
+_DATA_SUFFIXES = (*SUFFIXES, ".json", ".jsonl", ".csv", ".tsv", ".txt", ".h5")
+
+
+class Command(NamedTuple):
+    arguments: list[str]  # prepare_data.py's
+    automatic: bool  # a sweep chose them, from what lay in data/raw
+
+
+def _stamp(path: Path) -> list[int] | None:
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else None
+
+
+def _data_files(folders: Iterable[Path]) -> list[Path]:
+    return [file for folder in folders for file in files_under(folder) if file.suffix.lower() in _DATA_SUFFIXES]
+
+
+def record(folder: Path, command: Command, source: Source, entries: list[Entry]) -> None:
+    """Write raw.json. Its paths start at the dataset, so that the two may be moved together."""
+    # A folder that holds the dataset itself also gets the runs and results that follow, so it is not watched.
+    watched = [place for place in dict.fromkeys(source.folders) if not folder.is_relative_to(place.resolve())]
+    stamps = {str(file): _stamp(file) for file in [*source.files, *_data_files(watched)]}
+    stamps |= {file: stamp for entry in entries for file, stamp in entry.stamps.items()}
+    content = {
+        **command._asdict(),
+        "directory": os.path.relpath(Path.cwd(), folder),
+        "folders": [os.path.relpath(place, folder) for place in watched],
+        "files": {os.path.relpath(file, folder): stamp for file, stamp in stamps.items()},
+    }
+    write_json(folder / NAME, content, None)
+
+
+class Change(NamedTuple):
+    what: str  # such as "data/raw/x/a.npy has changed"
+    command: Command
+    again: str  # the shell command that prepares the dataset again
+    lost_files: bool  # preparing again would lose items
+
+
+def change(folder: Path) -> Change | None:
+    """Find how a dataset's raw files differ from those that made it. If most are gone, it stands by itself."""
+    if not (folder / NAME).exists():
+        return None
+    content = read_json(folder / NAME)
+
+    def path(name: str) -> Path:
+        return Path(os.path.relpath(os.path.normpath(folder.resolve() / name)))
+
+    then = {path(name): stamp for name, stamp in content["files"].items()}
+    now = {file: _stamp(file) for file in [*then, *_data_files(map(path, content["folders"]))]}
+    gone = [file for file, stamp in then.items() if stamp and not now[file]]
+    differing = [file for file, stamp in now.items() if stamp and stamp != then.get(file)]
+    if differing:
+        what = f"{differing[0]} {'has changed' if then.get(differing[0]) else 'is new'}"
+    elif 0 < len(gone) < len(then) / 2:
+        what = f"{gone[0]} is gone"
+    else:
+        return None
+    arguments = [argument for argument in content["arguments"] if argument != "--overwrite"]
+    again = shlex.join(["python", "prepare_data.py", *arguments, "--overwrite"])
+    if path(content["directory"]) != Path():
+        again += f"   (in {path(content['directory']).resolve()})"
+    return Change(what, Command(content["arguments"], content["automatic"]), again, bool(gone))

@@ -1,0 +1,116 @@
+"""From records to items: rows with one id are one item's captions, or one video's events."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from easyfirst.data.items import IMAGE_SUFFIXES, SUBTITLE_SUFFIXES, VIDEO_SUFFIXES, Item, Span, Tally
+from easyfirst.data.readers.records import Record
+from easyfirst.errors import UserError
+
+
+def _item(record: Record, folder: Path) -> Item:
+    if record.id is None:
+        raise UserError(
+            f"{record.where} has a caption, but no id and no file. Name their column with --field file=NAME or "
+            "--field id=NAME. For a caption a line, give a file with each line's id as --ids."
+        )
+    if record.subtitles and not record.subtitles.lower().endswith(SUBTITLE_SUFFIXES):
+        raise UserError(
+            f"{record.where}: the subtitles {record.subtitles!r:.60} are no .vtt or .srt file. "
+            "Name one, or add --field subtitles= to ignore the column."
+        )
+    name = record.file or record.subtitles
+    subtitles = record.subtitles or (name if name.lower().endswith(SUBTITLE_SUFFIXES) else "")
+    return Item(
+        record.id,
+        record.split,
+        [" ".join(caption.split()) if record.spans else caption.strip() for caption in record.captions],
+        file=folder / name if name else None,
+        spans=record.spans and list(record.spans),
+        duration=record.duration,
+        tokens=record.tokens and list(record.tokens),
+        subtitles=folder / subtitles if subtitles else None,
+        name=name,
+        group=record.group,
+    )
+
+
+def _add(first: Item, item: Item, where: str) -> None:
+    if first.file != item.file:
+        raise UserError(f"{where}: the id {item.id!r} was already used for {first.file}. Give each file its own id.")
+    if first.split and item.split and first.split != item.split:
+        raise UserError(f"{where}: the id {item.id!r} is in both {first.split} and {item.split}. Choose one.")
+    if bool(first.spans) != bool(item.spans):
+        raise UserError(f"{where}: some rows of {item.id!r} have a start and an end, and some have not.")
+    if first.subtitles and item.subtitles and first.subtitles != item.subtitles:
+        raise UserError(f"{where}: {item.id!r} already has the subtitles {first.subtitles}. Keep one file.")
+    if first.duration and item.duration and abs(first.duration - item.duration) > 0.1:
+        raise UserError(
+            f"{where}: {item.id!r} has the durations {first.duration:g} and {item.duration:g}. `duration` is the "
+            "whole video's length: correct it, or add --field duration= to ignore it."
+        )
+    first.split = first.split or item.split
+    first.duration = first.duration or item.duration
+    first.subtitles = first.subtitles or item.subtitles
+    first.captions += item.captions
+    first.spans = first.spans and item.spans and first.spans + item.spans
+    first.tokens = first.tokens and item.tokens and first.tokens + item.tokens
+
+
+def merge(records: Iterable[Record], folder: Path) -> list[Item]:
+    merged: dict[str, Item] = {}
+    spellings: dict[tuple[str, str], Item] = {}
+    for record in records:
+        item = _item(record, folder)
+        first = merged.setdefault(str(item.id), item)
+        if first is not item:
+            _add(first, item, record.where)
+            continue
+        spelling = unicodedata.normalize("NFKC", str(item.id)).casefold().strip(". ")
+        alike = spellings.setdefault((item.name, spelling), item)
+        if alike is not item and (item.name or spelling.endswith((*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))):
+            raise UserError(f"{record.where}: {alike.id!r} and {item.id!r} are ids of one file. Spell them alike.")
+    return list(merged.values())
+
+
+def kind_of(records: list[Record]) -> str:
+    """Return image, pose or video if the files' suffixes or the columns' names say so, and otherwise nothing."""
+    names = {(record.file or record.subtitles or str(record.id)).lower().rpartition(".")[2] for record in records}
+    suffixes = {"image": IMAGE_SUFFIXES, "video": (*VIDEO_SUFFIXES, *SUBTITLE_SUFFIXES)}
+    kinds = {kind for kind in suffixes for name in names if f".{name}" in suffixes[kind]}
+    kinds = kinds or {record.kind for record in records if record.kind}
+    if len(kinds) > 1:
+        where = records[0].where.partition(", ")[0]
+        raise UserError(f"{where} mixes {' and '.join(f'{kind}s' for kind in sorted(kinds))}. Make a file for each.")
+    return kinds.pop() if kinds else ""
+
+
+def arrange_events(items: list[Item], tally: Tally) -> None:
+    """Put each video's events in time order, as predictions are. Sentences of one span are alternatives.
+
+    If no video has two spans, they all stay, and the dataset is one of clips. Otherwise an event
+    trains on its first sentence, and its others make further reference paragraphs.
+    """
+    if all(len(set(item.spans or ())) <= 1 for item in items):
+        return
+    for item in (item for item in items if item.spans):
+        events: dict[Span, list[str]] = {}
+        for span, sentence in sorted(zip(item.spans or (), item.captions, strict=True), key=lambda event: event[0][0]):
+            events.setdefault(span, []).append(sentence)
+        most = max(map(len, events.values()))
+        if most > 1:
+            spare = len(item.captions) - len(events)
+            tally.add("sentences repeat an event's span; kept as further references", item.id, spare)
+            paragraphs = (" ".join(texts[n % len(texts)] for texts in events.values()) for n in range(most))
+            item.references = [paragraph for paragraph in paragraphs if paragraph.strip()]
+        item.spans = list(events)
+        item.captions = [max(texts, key=bool) for texts in events.values()]  # the first that is not empty
+        item.tokens = None
+
+
+def are_clips(items: list[Item]) -> bool:
+    """Tell whether every video is one event, whose captions are then alternatives and not a paragraph."""
+    return all(len(set(item.spans or ())) <= 1 for item in items) and any(len(item.captions) > 1 for item in items)

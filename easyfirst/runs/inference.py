@@ -1,0 +1,107 @@
+"""Captioning new files with a trained run: easyfirst.load, and what caption.py calls."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from easyfirst.data.items import Item, Source, Span, Tally
+from easyfirst.data.new_files import NewFiles, Options
+from easyfirst.data.writer import write_dataset
+from easyfirst.devices import cuda_precision
+from easyfirst.errors import UserError, log
+from easyfirst.runs.folder import Run
+from easyfirst.runs.trained_model import TrainedModel
+
+Caption = dict[str, Any]  # `file`, `caption`, and for a segment its `start` and `end`
+
+
+def _as_file(given: Any, stem: Path) -> Path:
+    if isinstance(given, str | Path):
+        if Path(given).is_dir():
+            raise UserError(f"{given} is a folder. Give a list of its files, so that the captions have an order.")
+        return Path(given)
+    if hasattr(given, "getexif"):  # a PIL image, whose orientation tag must go with it
+        given.save(stem.with_suffix(".tiff"), exif=given.getexif())
+        return stem.with_suffix(".tiff")
+    np.save(stem.with_suffix(".npy"), torch.as_tensor(given).detach().float().cpu().numpy())
+    return stem.with_suffix(".npy")
+
+
+@dataclass
+class Trained:
+    """A run that captions. An input is a file, a PIL image, or one scene's features as an array or tensor."""
+
+    trained: TrainedModel
+    files: NewFiles = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.files = NewFiles(self.trained.data, self.trained.feature_width, self.trained.device)
+
+    def caption_files(self, files: list[Path], options: Options) -> list[Caption]:
+        """Caption files by way of a temporary prepared dataset, and so by exactly the code that training used."""
+        tally = Tally()
+        with tempfile.TemporaryDirectory() as folder, cuda_precision("float32"):
+            items, load = self.files.read(files, options, tally)
+            source = Source(self.trained.data["kind"], items, load, {}, tally, published=True)
+            dataset = write_dataset(source, Path(folder) / "data", skip_bad=options.skip_bad)
+            for line in Tally(dataset.description["report"]).lines():
+                log(line.strip())
+            records = [dataset.record(item) for item in dataset.split("train")]
+            described = self.trained.describe_dataset(dataset)
+
+        by_id: dict[str | int, Item] = {item.id: item for item in items}
+        captions = []
+        for record, sentences in zip(records, described, strict=True):
+            item = by_id[record["id"]]
+            spans: Sequence[Any] = record.get("timestamps") or item.spans or [()]
+            if self.trained.writes_paragraphs:  # whose sentences have no times, so the paragraph spans all segments
+                sentences = [" ".join(sentences)]
+                spans = [(spans[0][0], max(end for _, end in spans))]
+            for sentence, span in zip(sentences, spans, strict=True):
+                times = dict(zip(("start", "end"), span, strict=False))
+                captions.append({"file": str(item.file), "caption": sentence} | times)
+        return captions
+
+    def describe(
+        self,
+        inputs: Sequence[Any],
+        segments: Sequence[Span] | None = None,
+        window: float | None = None,
+        fps: float | None = None,
+        pose_model: str | Path | None = None,
+        axes: str | None = None,
+    ) -> list[list[Caption]]:
+        """Give each input's `caption`, or for a video each segment's with its `start` and `end`."""
+        pose_file = Path(pose_model) if pose_model else None
+        options = Options(segments, window, fps, pose_file, tuple(axes.split(",")) if axes else None)
+        with tempfile.TemporaryDirectory() as folder:
+            files = [_as_file(given, Path(folder) / f"input{n}") for n, given in enumerate(inputs)]
+            found: dict[str, list[Caption]] = {str(file): [] for file in files}
+            for caption in self.caption_files(self.files.gather(files), options) if files else ():
+                found[caption.pop("file")].append(caption)
+        return [found[str(file)] for file in files]
+
+    def caption(self, inputs: Any, **options: Any) -> str | list[str]:
+        """Give one input's caption, or a list's. A video's is its segments' sentences, as a paragraph."""
+        is_batch = self.trained.data["kind"] == "image" and getattr(inputs, "ndim", 0) == 2 and "axes" not in options
+        several = isinstance(inputs, list | tuple) or is_batch
+        described = self.describe(list(inputs) if several else [inputs], **options)
+        texts = [" ".join(segment["caption"] for segment in segments) for segments in described]
+        return texts if several else texts[0]
+
+    __call__ = caption
+
+
+def load(run: str | Path, device: str = "auto", model: str | None = None) -> Trained:
+    """Load a run's best checkpoint. A run of your own model needs its name as `model`, which lets that code run."""
+    if not isinstance(model, str | None):
+        raise UserError('model= takes the name that the run was trained with, as in "my_package.my_file:MyModel".')
+    with cuda_precision("float32"):  # which gives the caller's own settings back
+        return Trained(TrainedModel.load(Run(run), device, model))
