@@ -175,6 +175,11 @@ def train(config: Config, dataset: Dataset, run: Run, quiet: bool = False) -> No
         monitor.finish()
 
 
+def steps_of_a_new_model(config: Config, dataset: Dataset) -> Iterator[tuple[Batch, Tensor]]:
+    """Train without a run's folder. A sweep times a few of these steps for its estimate."""
+    return training_steps(prepare(config, dataset))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=command.describe_keys(), formatter_class=argparse.RawDescriptionHelpFormatter
@@ -192,7 +197,7 @@ def main() -> int:
     args = parser.parse_intermixed_args()
 
     if args.worker:
-        serving.serve(args.worker, train, lambda config, dataset: training_steps(prepare(config, dataset)))
+        serving.serve(args.worker, train, steps_of_a_new_model)
     if args.task:
         return serving.run_task(args.task, train)
     command.train_and_score(args, train)

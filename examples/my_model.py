@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from baselines import SimpleCaptioner  # outside the repository: from easyfirst import SimpleCaptioner
+from easyfirst import SimpleCaptioner
 
 
 class Gated(SimpleCaptioner):
-    """A GRU whose inputs the image scales. All arguments but `depth` are filled from the data and the config."""
+    """A GRU whose inputs the image scales. The data fill the first two arguments, and the config the next two."""
 
     def __init__(self, vocab_size: int, feature_width: int, width: int, dropout: float, depth: int = 1) -> None:
         super().__init__()

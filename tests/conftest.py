@@ -1,15 +1,22 @@
 import itertools
 import os
+import sys
+from functools import partial
+from multiprocessing import Pipe
 from pathlib import Path
 
 import pytest
 import torch
+from helpers import demo_dataset_for
 
 import prepare_data
+import train
 from easyfirst.config_files import load_config, takes
 from easyfirst.data import demo
 from easyfirst.data.dataset import Dataset
 from easyfirst.metrics.reported import Scorer
+from easyfirst.study import serving
+from easyfirst.study.workers import Worker
 
 torch.set_num_threads(1)
 
@@ -72,6 +79,44 @@ def small(demo_data):
         return load_config(base, settings | overrides, demo=True)
 
     return make
+
+
+@pytest.fixture
+def small_model(small, request):
+    """A quick config for any model, on the demo data that it reads. Options that it does not take are dropped."""
+
+    def make(model, **overrides):
+        if model == "language_model":
+            overrides["language_model"] = request.getfixturevalue("language_models")["gpt2"]
+        settings = {"model": model, "video_slots": 8, "max_length": 5, "batch_size": 4, "min_count": 1} | overrides
+        return small(demo_dataset_for(model), **{key: value for key, value in settings.items() if takes(model, key)})
+
+    return make
+
+
+@pytest.fixture
+def call(monkeypatch, capsys, no_java):
+    """Run train.py or sweep.py in this process, workers included, and return all that it said."""
+
+    def start(worker, job, threads, is_trial):
+        worker.connection, theirs = Pipe()
+        worker.job = job
+        order = serving.order_for(job.configs, is_trial)
+        theirs.send(serving.carry_out(order, partial(train.train, quiet=True), train.steps_of_a_new_model))
+
+    def answer(worker):
+        worker.job = None
+        return worker.connection.recv()
+
+    def run(script, *arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["script", *map(str, arguments)])
+        assert script.main() == status
+        return "".join(capsys.readouterr())
+
+    monkeypatch.setattr(Worker, "start", start)
+    monkeypatch.setattr(Worker, "answer", answer)
+    monkeypatch.setattr("easyfirst.report.figures.draw", lambda *_: [])
+    return run
 
 
 @pytest.fixture

@@ -5,19 +5,23 @@ import itertools
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
 
 import train
+from easyfirst import registry
 from easyfirst.data import language
 from easyfirst.data.dataset import Dataset
 from easyfirst.data.media.weights import weights_file
-from easyfirst.errors import UserError
+from easyfirst.errors import Stopped, UserError
 from easyfirst.metrics import java
 from easyfirst.runs.lifecycle import complete
+from easyfirst.runs.monitor import Monitor
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -46,9 +50,32 @@ def run(script, *arguments, status=0, **options):
     return done
 
 
+DEMO_DATASETS = {"image": "images", "pose": "poses", "video": "activitynet", "any": "images"}
+LEARNERS = [name for name in registry.MODELS if registry.model_class(name).learns]
+EVERY_LEARNER = [pytest.param(name, marks=[pytest.mark.media] * (name == "language_model")) for name in LEARNERS]
+
+
+def demo_dataset_for(model):
+    return "youcook2_speech" if model == "speech_vltint" else DEMO_DATASETS[registry.model_class(model).reads]
+
+
 def trained(config, **options):
     """Train and decode a config in this process. Returns the run."""
     return complete(config, partial(train.train, quiet=True), **options)
+
+
+@contextmanager
+def stopped_after(step):
+    """Stop the training within, as Ctrl-C would, once it has saved this step."""
+    save = Monitor.save
+
+    def save_and_stop(monitor):
+        save(monitor)
+        if monitor.progress.step == step:
+            raise Stopped(2)
+
+    with patch.object(Monitor, "save", save_and_stop), pytest.raises(Stopped):
+        yield
 
 
 def prepared(config):

@@ -12,7 +12,7 @@ import json
 import sys
 import types
 from collections import Counter
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,12 +21,11 @@ import torch
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 
-from easyfirst.runs.catalogue import entry
+import helpers
 
 import train
-from easyfirst.config import load_config
+from easyfirst.config_files import load_config, takes
 from easyfirst.data.dataset import Dataset
-from easyfirst.errors import Stopped
 from easyfirst.runs.checkpoints import load_checkpoint
 
 aten = torch.ops.aten
@@ -177,77 +176,58 @@ def fused_gru_cell(from_input, from_state, state, input_bias, state_bias):
     return torch.lerp(new, state, (input_update + state_update).sigmoid()), state.new_empty(0)
 
 
+@contextmanager
 def on(device):
-    return patch("easyfirst.runs.trained_model.choose_device", lambda name: torch.device(device))
+    def choose(name):
+        return torch.device(device)
+
+    with patch("easyfirst.runs.trained_model.choose_device", choose), patch("easyfirst.runs.building.choose_device", choose):
+        yield
 
 
 def trained(config, device, folder):
     with on(device):
-        run = train.train(replace(config, out=folder), quiet=True)
+        run = helpers.trained(config.replace(out=folder))
     log = json.loads(run.trained.read_text())["log"]
-    return [entry["loss"] for entry in log if "loss" in entry], run.predictions("val").read_text(), run
+    return [entry["loss"] for entry in log if "loss" in entry], run.decoded(config).predictions("val").read_text(), run
 
 
-def interrupted(config, folder):
-    """Stop just after the second epoch's checkpoint."""
-    save = train.Trainer.save
-
-    def save_and_stop(trainer):
-        save(trainer)
-        if trainer.progress.step == 2 * trainer.curriculum.steps_per_epoch:
-            raise Stopped(2)
-
-    try:
-        with patch.object(train.Trainer, "save", save_and_stop):
-            trained(replace(config, checkpoint_seconds=0), "twin:0", folder)
-    except Stopped:
-        return trained(config, "twin:0", folder)
-    raise AssertionError("the run was not stopped")
-
-
-def traffic_of_a_step(config):
+def downloads_of_a_step(config):
     with on("twin:0"):
-        trainer = train.Trainer(config, Dataset(config.data))
-    trainer.model.train()
-    trainer.update(0, trainer.batch(0))
+        training = helpers.prepared(config.replace(epochs=30))
+    steps = train.training_steps(training, training.steps - 2)  # so late that scheduled sampling has begun
+    next(steps)
     TRAFFIC.clear()
-    trainer.update(10 * trainer.steps, trainer.batch(1))  # so late that scheduled sampling has begun
-    return dict(TRAFFIC)
+    next(steps)
+    return TRAFFIC["downloads"]
 
 
 def check(data, case, options):
     model = options.get("model", case)
-    base, dataset = {
-        "image": ("coco_vanilla", "images"),
-        "pose": ("yoga_vanilla", "poses"),
-        "video": ("activitynet_vltint", "activitynet"),
-    }[entry(model).reads]
-    if model == "speech_vltint":
-        base, dataset = "youcook2_speech_vltint", "youcook2_speech"
+    dataset = helpers.demo_dataset_for(model)
+    base = {"images": "coco_vanilla", "poses": "yoga_vanilla"}.get(dataset, f"{dataset}_vltint")
     settings = {"data": data / dataset, "model": model, "width": 16, "subset": 4, "batch_size": 4, "epochs": 3}
     settings |= {"max_events": 2, "max_events_decoded": 2, "max_words": 5, "video_slots": 6, "frame_stride": 8}
     settings |= {"min_count": 1, "max_length": 4, "beam": 2, "validate_steps": 6, "splits": ["val"], "recall": False}
-    settings |= {
-        "difficulty": "concreteness",
-        "neighbours": 2,
-        "stage1_epochs": 1,
-        "dropout": 0,
-        "retrieval": model == "gru",
-    }
-    config = load_config(base, settings | options, demo=True)
+    settings |= {"difficulty": "concreteness", "neighbours": 2, "stage1_epochs": 1, "dropout": 0}
+    settings |= {"retrieval": model == "gru", "precision": "float32", "checkpoint_seconds": 0}
+    config = load_config(base, {name: x for name, x in (settings | options).items() if takes(model, name)}, demo=True)
     cpu_losses, cpu_captions, _ = trained(config, "cpu", f"{case}-cpu")
     losses, captions, _ = trained(config, "twin:0", f"{case}-twin")
-    noisy = replace(config, dropout=0.2, noise="fixed", retrieval=False)
+
+    noisy = config.replace(dropout=0.2, noise="none" if model == "text" else "fixed", retrieval=False)
     *whole, whole_run = trained(noisy, "twin:0", f"{case}-whole")
-    *resumed, resumed_run = interrupted(noisy, f"{case}-resumed")
-    ours, theirs = (load_checkpoint(run.last)["weights"] for run in (whole_run, resumed_run))
+    with helpers.stopped_after(2):
+        trained(noisy, "twin:0", f"{case}-resumed")
+    *resumed, resumed_run = trained(noisy, "twin:0", f"{case}-resumed")
+    weights = (load_checkpoint(run.last)["weights"] for run in (whole_run, resumed_run))
     return {
         "case": case,
         "losses": [losses, cpu_losses],
         "same_captions": captions == cpu_captions,
-        "resumes": whole == resumed and all(torch.equal(ours[name], theirs[name]) for name in ours),
+        "resumes": whole == resumed and helpers.same_weights(*weights),
         "is_random": whole[0] != losses,
-        "step": traffic_of_a_step(noisy),
+        "downloads": downloads_of_a_step(noisy),
     }
 
 

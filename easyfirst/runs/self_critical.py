@@ -81,7 +81,8 @@ class SelfCritical:
     def _references(self, item: int) -> list[list[str]]:
         """Return the training captions as the dataset has them, so that the unknown word earns nothing."""
         dataset = self.examples.dataset
-        captions = self.examples.captions[self.examples.firsts[item] : self.examples.firsts[item + 1]]
+        sentences = self.examples.sources[self.examples.firsts[item] : self.examples.firsts[item + 1]]
+        captions = self.examples.captions[sentences]
         spans = zip(dataset.token_starts[captions], dataset.token_starts[captions + 1], strict=True)
         texts = [[dataset.words[i] for i in dataset.arrays["tokens"][start:end]] for start, end in spans]
         return [[word for text in texts for word in text]] if self.examples.paragraphs else texts

@@ -61,7 +61,7 @@ def _time_a_step(config: Config, steps: Steps) -> float:
     return float(torch.tensor(ends, dtype=torch.float64).diff().median()) if len(ends) > 1 else 0.0
 
 
-def _carry_out(order: Order, train: lifecycle.Train, steps: Steps) -> Answer:
+def carry_out(order: Order, train: lifecycle.Train, steps: Steps) -> Answer:
     try:
         if edited := code.changed(order.code, order.configs[0]):
             raise UserError(f"{edited[0]} was edited after the sweep began. Run the sweep again.")
@@ -103,7 +103,7 @@ def serve(socket: int, train: Callable[..., None], steps: Steps) -> NoReturn:
         while True:
             if connection.poll(0.2):
                 with contextlib.redirect_stderr(io.StringIO()) as notices:
-                    answer = _carry_out(connection.recv(), partial(train, quiet=True), steps)
+                    answer = carry_out(connection.recv(), partial(train, quiet=True), steps)
                 torch.cuda.empty_cache()  # for the other workers; without a CUDA context it does nothing
                 connection.send(answer._replace(notices=notices.getvalue()))
     os._exit(0)  # everything is on disk, and a second signal must not interrupt the interpreter's clean-up
@@ -115,7 +115,7 @@ def run_task(file: Path, train: lifecycle.Train) -> int:
     for job in read_json(file)[int(os.environ["SLURM_ARRAY_TASK_ID"])]:
         threads = min(int(os.environ.get("SLURM_CPUS_PER_TASK", 1)), threads_each(1))
         configs = [Config.from_flat(values | {"threads": values["threads"] or threads}) for values in job["configs"]]
-        answer = _carry_out(Order(configs, job["code"], is_trial=False), train, lambda config, dataset: iter(()))
+        answer = carry_out(Order(configs, job["code"], is_trial=False), train, lambda config, dataset: iter(()))
         if answer.problem or answer.retry:
             log(f"error: {answer.problem or 'another job is at work on this run. Submit the sweep again later.'}")
             status = 1

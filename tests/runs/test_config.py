@@ -1,26 +1,35 @@
-import subprocess
-import sys
+"""From YAML and key=value to a run's settings. Every key that the user gives is applied, or refused."""
+
+import shutil
+from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, dump
 
-from easyfirst.config import CONFIGS, KEYS, load_config, parse_overrides
+from easyfirst import registry
+from easyfirst.config import Config
+from easyfirst.config_files import load_config, parse_overrides
 from easyfirst.errors import UserError
-from easyfirst.io import read_yaml
-from easyfirst.study import table_specs
+from easyfirst.io import read_json
+from easyfirst.keys import KEYS
+from easyfirst.paths import CONFIGS
 
 
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
         ("epoch=3", "Did you mean 'epochs'"),
-        ("difficulty=concretness", "Did you mean 'concreteness'"),
-        ("mish=ture", "Did you mean 'true'"),
-        ("epochs=2.5", "whole number"),
-        ("dropout=1", "below 1"),
-        ("lr=nan", "must be a number"),
+        ("noise=rmap", "Did you mean 'ramp'"),
+        ("standardise=ture", "Did you mean 'true'"),
+        ("epochs=2.5", "valid integer"),
+        ("ema=1", "less than 1"),
+        ("lr=nan", "finite number"),
         ("seed", "key=value"),
         ("selection=soft", "needs difficulty=loss"),
+        ("shuffled=true", "need a difficulty"),
+        ("difficulty=oracle", "wrong_captions"),
+        ("heads=4", "heads is no setting of model=lstm, whose options are dropout, scheduled_sampling, width"),
+        ("model_args.depth=2", "is no setting of model=lstm"),
     ],
 )
 def test_a_mistake_names_its_remedy(argument, message):
@@ -28,22 +37,36 @@ def test_a_mistake_names_its_remedy(argument, message):
         load_config("coco_vanilla", parse_overrides([argument]))
 
 
-def test_each_read_of_yaml_gives_the_files_present_content_and_a_copy_of_its_own(tmp_path):
-    path = tmp_path / "mine.yaml"
-    path.write_text("set: {beam: 3}")
-    read_yaml(path)["set"]["beam"] = 9
-    assert (read_yaml(path), read_yaml(path, ["beam"])) == ({"set": {"beam": 3}}, {"set": {"beam": "3"}})
-    path.write_text("set: {beam: 4}")
-    assert read_yaml(path) == {"set": {"beam": 4}}
+def test_overrides_beat_the_demo_which_beats_the_file_which_beats_its_base():
+    Path("mine.yaml").write_bytes(b"\xef\xbb\xbfbase: flickr8k_vanilla\r\nLR: 1e-3\r\nnoise: Ramp\r\nbeam: 3\r\n")
+    values = load_config("mine.yaml", parse_overrides(["beam=5", "splits=val"])).flat()
+    assert [values[name] for name in ("width", "lr", "noise", "beam", "splits")] == [256, 0.001, "ramp", 5, ["val"]]
+    assert [load_config("mine.yaml", given, demo=True).options["width"] for given in ({}, {"width": 8})] == [48, 8]
 
 
-def test_overrides_beat_the_demo_which_beats_the_file_which_beats_its_base(tmp_path):
-    (tmp_path / "mine.yaml").write_bytes(
-        b"\xef\xbb\xbfbase: flickr8k_vanilla\r\nLR: 1e-3\r\nnoise: Ramp\r\nbeam: 3\r\n"
-    )
-    config = load_config("mine.yaml", parse_overrides(["beam=5", "splits=val"]))
-    assert (config.width, config.lr, config.noise, config.beam, config.splits) == (256, 0.001, "ramp", 5, ("val",))
-    assert (load_config("mine.yaml", demo=True).width, load_config("mine.yaml", {"width": 8}, True).width) == (48, 8)
+def test_an_inherited_option_is_dropped_and_one_in_the_users_file_is_refused():
+    assert "image_gain" not in load_config("flickr8k_strong", {"model": "lstm"}).options
+    dump(Path("mine.yaml"), {"base": "coco_vanilla", "image_gain": 2})
+    with pytest.raises(UserError, match="mine.yaml: image_gain is no setting"):
+        load_config("mine.yaml")
+
+
+@pytest.mark.parametrize(
+    ("source", "report", "limits"),
+    [
+        ("youcook2-speech", {}, [20, 16, 22, 0.5]),
+        ("videos", {}, [0, 0, 0, 0]),
+        ("activitynet", {}, [0, 0, 0, 0]),
+        ("youcook2-speech", {"items got a seeded split": {}}, [0, 0, 0, 0]),
+    ],
+)
+def test_a_benchmarks_limits_apply_on_that_benchmark_alone(demo_data, source, report, limits):
+    description = shutil.copytree(demo_data / "youcook2_speech", Path("mine")) / "dataset.json"
+    dump(description, read_json(description) | {"source": source, "report": report})
+    values = load_config("youcook2_speech_clearvid", {"data": "mine"}).flat()
+    assert [values[name] for name in ("max_words", "max_events", "max_events_decoded", "length_pull")] == limits
+    dump(Path("mine.yaml"), {"base": "youcook2_speech_clearvid", "data": "mine", "max_words": 9})
+    assert load_config("mine.yaml").data.max_words == 9
 
 
 @pytest.mark.parametrize(
@@ -69,26 +92,36 @@ def test_short_runs_scale_their_schedules():
     assert spans == [(2, 6), (5, 15), (5, 25)]
 
 
-def test_every_bundled_config_and_table_loads():
-    assert all(load_config(path, demo=demo).data for path in CONFIGS.glob("*.yaml") for demo in (False, True))
-    assert sum(bool(table_specs.load(name).get("quotes")) for name in table_specs.bundled()) == 7 + 9
+def test_every_bundled_config_loads_and_survives_being_stored():
+    for config in (load_config(path, demo=demo) for path in CONFIGS.glob("*.yaml") for demo in (False, True)):
+        assert config.data.folder and Config.from_flat(config.flat()) == config
 
 
-def test_the_manual_lists_every_key():
+def test_the_manual_lists_every_key_and_option():
     page = (ROOT / "docs/config.md").read_text()
-    assert [name for name in KEYS if f"`{name}`" not in page] == []
+    assert [name for name in (*KEYS, *registry.option_types()) if f"`{name}`" not in page] == []
 
 
-def test_a_new_pacing_is_one_line(tmp_path):
-    line = '    "steep": lambda progress, start: start + (1 - start) * progress**2,\n'
-    source = (ROOT / "curricula.py").read_text()
-    (tmp_path / "curricula.py").write_text(source.replace('    "linear": lambda', line + '    "linear": lambda'))
-    program = f"""
-import sys; sys.path.append({str(ROOT)!r})
+def test_yaml_values_mean_what_they_say():
+    Path("c.yaml").write_text("base: coco_vanilla\nseed: 010\nout: 1.10\nstandardise: yes\nnorms: no")
+    values = load_config("c.yaml").flat()
+    assert [values[name] for name in ("seed", "out", "standardise", "norms")] == [10, "1.10", True, "no"]
 
-from easyfirst.config import load_config
-from easyfirst.study.table_specs import comparison
-config = load_config("coco_vanilla", {{"pacing": "Steep"}})
-print(config.pacing, comparison("coco_vanilla", config, "image", ["norms+steep"])["rows"][1]["set"]["pacing"])
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "steep steep\n"
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BOMB, "limit of 100,000 values"),
+        ("base: &a [*a]", "limit of 100,000 values"),
+        ("lr: 1\nLR: 2", "appears twice"),
+        ("beam: 1e6", "less than 1001"),
+        ("max_words: 1e10", "less than 2147483648"),
+    ],
+)
+def test_absurd_configs_are_refused_with_the_limit(text, message):
+    Path("c.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_config("c.yaml")

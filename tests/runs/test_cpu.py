@@ -1,12 +1,12 @@
-"""The choice of library and arithmetic on a CPU. Speeds are in benchmarks/products.py."""
+"""The choice of library and arithmetic on a CPU."""
 
 import pytest
 import torch
+from helpers import losses_of, prepared
 
 from easyfirst import cpu
 from easyfirst.config import Config
-from easyfirst.data.dataset import Dataset
-from train import Trainer
+from easyfirst.errors import UserError
 
 CPU = torch.device("cpu")
 ZEN_5 = cpu.Processor("AuthenticAMD", frozenset({"avx2", "avx512f", "avx512_bf16"}))
@@ -32,7 +32,7 @@ def test_onednn_is_used_where_it_is_faster_and_as_accurate(monkeypatch, processo
     monkeypatch.setattr(cpu, "processor", lambda: processor)
     monkeypatch.setattr(cpu, "onednn_keeps_float32", lambda: accurate)
     monkeypatch.setattr(torch.backends.mkl, "is_available", lambda: True)
-    with cpu.fast_products(Config(**settings), CPU):
+    with cpu.fast_products(Config.from_flat({"width": 512} | settings), CPU):
         assert (torch.backends.mkldnn.matmul.fp32_precision == "bf16") == expected
     assert torch.get_float32_matmul_precision() == "highest"  # raises if the switch was left on
 
@@ -42,19 +42,17 @@ def test_gradients_keep_float32s_accuracy_on_this_processor(small, dataset):
     gradients = []
     for library in ("default", "onednn"):
         config = small(dataset, width=192, batch_size=4, cpu_products=library, clip_value=0, clip_norm=0)
-        trainer = Trainer(config, Dataset(config.data))
-        trainer.update(0, trainer.batch(0))
-        gradients.append(torch.cat([weight.grad.flatten() for weight in trainer.model.parameters()]))
+        training = prepared(config)
+        losses_of(training, 1)
+        gradients.append(torch.cat([weight.grad.flatten() for weight in training.trained.model.parameters()]))
     assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[0].norm()
 
 
-@pytest.mark.parametrize(
-    ("processor", "width", "used", "message"),
-    [(ZEN_5, 512, True, ""), (ZEN_5, 64, True, "unlikely to help"), (SKYLAKE, 512, False, "no bf16 instructions")],
-)
-def test_bf16_says_where_it_cannot_help(monkeypatch, processor, width, used, message):
-    monkeypatch.setattr(cpu, "processor", lambda: processor)
-    config = Config(precision="bf16", width=width)
-    assert cpu.uses_bf16(config, CPU) == used
-    assert message in cpu.notice(config, CPU)
-    assert bool(cpu.notice(config, CPU)) == bool(message)
+def test_slow_bf16_is_announced_and_a_library_that_would_round_is_refused(monkeypatch, capsys):
+    for processor in (ZEN_5, SKYLAKE):
+        monkeypatch.setattr(cpu, "processor", lambda processor=processor: processor)
+        cpu.check(Config.from_flat({"precision": "bf16"}))
+        assert ("no bf16 instructions" in capsys.readouterr().err) == (processor is SKYLAKE)
+    monkeypatch.setattr(cpu, "onednn_keeps_float32", lambda: False)
+    with pytest.raises(UserError, match="would round"):
+        cpu.check(Config.from_flat({"cpu_products": "onednn"}))

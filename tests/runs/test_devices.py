@@ -3,108 +3,104 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
-from easyfirst.runs.catalogue import MODELS
-from helpers import ROOT
+from helpers import LEARNERS, ROOT, trained
 
-import sweep
-import train
 from easyfirst import devices
-from easyfirst.config import FLOOR
-from easyfirst.data.dataset import Dataset
-from easyfirst.runs.names import run_name
+from easyfirst.errors import UserError
+from easyfirst.io import read_json
 
-GB = 1 << 30
 SECOND_STAGES = {"self_critical": "lstm", "discriminators": "adv_inf"}
 
 
-@pytest.fixture(scope="module")
-def on_a_second_device(demo_data, language_models, tmp_path_factory):
-    options = {name: {} for name in [*MODELS, "examples.my_model:Gated"] if name != FLOOR}
+@pytest.mark.slow
+@pytest.mark.media
+def test_every_model_trains_decodes_and_resumes_on_a_second_device_as_on_the_cpu(demo_data, language_models):
+    options = {name: {} for name in [*LEARNERS, "examples.my_model:Gated"]}
     options["language_model"] = {"language_model": str(language_models["gpt2"])}
     options["vltint"] = {"layers": 2, "hard_selection": True, "mish": True}
-    options |= {
-        stage: {"model": model, "second_stage": stage, "second_epochs": 3} for stage, model in SECOND_STAGES.items()
-    }
+    options |= {name: {"model": model, "second_stage": name, "second_epochs": 3} for name, model in SECOND_STAGES.items()}
     command = [sys.executable, ROOT / "tests/second_device.py", demo_data, json.dumps(options)]
-    done = subprocess.run(command, cwd=tmp_path_factory.mktemp("twin"), capture_output=True, text=True, timeout=900)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
-    found = {result["case"]: result for result in map(json.loads, done.stdout.splitlines())}
-    assert found.keys() == options.keys()
-    return found
-
-
-def test_every_model_trains_decodes_and_resumes_there_as_on_the_cpu(on_a_second_device):
-    for name in on_a_second_device.keys() - SECOND_STAGES.keys():
-        result = on_a_second_device[name]
+    results = {result["case"]: result for result in map(json.loads, done.stdout.splitlines())}
+    assert results.keys() == options.keys()
+    for name, result in results.items():
         ours, on_cpu = result["losses"]
-        assert len(ours) == 3 and ours == pytest.approx(on_cpu, rel=1e-4), name
-        assert result["same_captions"] and result["resumes"] and result["is_random"], name
+        assert len(ours) == 3 and result["resumes"], name
+        if name not in SECOND_STAGES:  # whose samples come from the device's own stream
+            assert ours == pytest.approx(on_cpu, rel=1e-4) and result["same_captions"] and result["is_random"], name
+            assert name == "language_model" or not result["downloads"], name
 
 
-@pytest.mark.parametrize("stage", SECOND_STAGES)
-def test_a_second_stage_trains_and_resumes_there(on_a_second_device, stage):
-    """Its draws come from the device's own stream, so its losses need not be the CPU's."""
-    result = on_a_second_device[stage]
-    assert len(result["losses"][0]) == 3 and result["resumes"] and result["step"]["downloads"] > 0
+@pytest.fixture
+def gpu(monkeypatch):
+    """Pretend to have one GPU. Its facts can be changed."""
+    facts = {"is_available": True, "device_count": 1, "get_device_capability": (9, 0), "get_device_name": "H100"}
+    for name in facts:
+        monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: facts[name])
+    monkeypatch.setattr(devices, "_launch_a_kernel", lambda device: None)
+    return facts
 
 
-def test_a_step_makes_few_uploads_and_never_waits(on_a_second_device):
-    steps = {name: result["step"] for name, result in on_a_second_device.items() if name not in SECOND_STAGES}
-    assert max(steps["lstm"]["uploads"], steps["every_step"]["uploads"]) <= 5 and steps["vltint"]["uploads"] <= 10
-    assert not any(step["downloads"] for name, step in steps.items() if name != "language_model")
+def precisions():
+    return {switch.fp32_precision for switch in devices._tf32_switches()}
 
 
-def flags():
-    return (
-        torch.backends.cuda.matmul.allow_tf32,
-        torch.backends.cudnn.allow_tf32,
-        torch.backends.cuda.cudnn_sdp_enabled(),
-    )
+@pytest.mark.parametrize(("precision", "within"), [("float32", "ieee"), ("tf32", "tf32"), ("bf16", "tf32")])
+def test_only_training_steps_use_tf32_and_the_callers_setting_comes_back(gpu, precision, within):
+    with devices.cuda_precision("tf32"):  # as transformers' tf32 option leaves it
+        with devices.cuda_precision(precision):
+            assert precisions() == {within}
+        assert precisions() == {"tf32"}
+        devices.choose_device("cuda")
+        assert precisions() == {"ieee"}
 
 
-@pytest.mark.parametrize(("precision", "tf32"), [("auto", True), ("float32", False), ("bf16", True)])
-def test_only_a_gpus_training_steps_use_tf32(small, precision, tf32):
-    config = small(precision=precision)
-    trainer = train.Trainer(config, Dataset(config.data))
-    devices.set_precision("float32")
-    trainer.device = torch.device("cuda")
-    with trainer._arithmetic(bf16=False):
-        assert flags() == (tf32, tf32, False)
-    assert flags() == (False, False, False)
+def test_the_arithmetic_that_is_really_used_is_the_one_that_counts(gpu):
+    assert [devices.arithmetic("auto", device) for device in ("auto", "cpu")] == ["tf32", "float32"]
+    gpu["get_device_capability"] = (7, 0)
+    assert devices.arithmetic("auto", "auto") == "float32"
+    with pytest.raises(UserError, match="compute capability 8"):
+        devices.check_precision("tf32", torch.device("cuda"))
 
 
-def test_a_command_that_gets_a_gpu_starts_in_float32(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(devices, "_check_kernels", lambda index: None)
-    torch.backends.cudnn.allow_tf32 = True
-    torch.backends.cuda.enable_cudnn_sdp(True)
-    devices.choose_device("cuda")
-    assert flags() == (False, False, False)
-
-
-def test_determinism_and_float32_leave_a_runs_identity_alone(small, monkeypatch):
+def test_a_run_records_its_arithmetic_and_can_be_deterministic(small, monkeypatch):
     monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
-    config = small("activitynet", epochs=1)
-    strict = replace(config, deterministic=True, precision="float32")
-    assert run_name(strict, Dataset(config.data)) == run_name(config, Dataset(config.data))
     try:
-        train.train(strict, quiet=True)
+        run = trained(small("activitynet", epochs=1, precision="auto", deterministic=True))
         assert torch.are_deterministic_algorithms_enabled()
     finally:
         devices.set_determinism(False)
+    assert read_json(run.trained)["precision"] == read_json(run.identity)["precision"] == "float32"
 
 
-@pytest.mark.parametrize(("cores", "run_bytes", "each"), [(32, GB, [8, 4]), (32, 20 * GB, [2, 1]), (6, GB, [3, 3])])
-def test_a_gpu_gets_as_many_runs_as_its_memory_and_the_cores_allow(monkeypatch, cores, run_bytes, each):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: None)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: ([78 * GB, 10 * GB][device.index], 80 * GB))
-    monkeypatch.setattr(devices, "_check_kernels", lambda index: None)
-    monkeypatch.setattr(devices, "cores", lambda: cores)
-    workers = sweep.worker_devices("cuda", None, run_bytes)
-    assert [workers.count(f"cuda:{n}") for n in range(2)] == each and workers[:2] == ["cuda:0", "cuda:1"]
-    assert len(sweep.worker_devices("cuda", 3, run_bytes)) == 3
+def test_a_gpu_for_which_torch_has_no_code_is_refused_but_never_stops_the_cpu(gpu, monkeypatch):
+    def fail(device):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(devices, "_launch_a_kernel", fail)
+    with pytest.raises(UserError, match="no code for the H100"):
+        devices.choose_device("auto")
+    assert devices.choose_device("cpu").type == "cpu"
+
+
+@pytest.mark.parametrize(("file", "name", "announced"), [("nvidia0", "auto", 1), ("dxg", "auto", 1), ("dxg", "cpu", 0)])
+def test_a_gpu_that_torch_cannot_use_is_announced(file, name, announced, monkeypatch, capsys):
+    Path(file).touch()
+    monkeypatch.setattr(devices, "DEVICE_FILES", Path())
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    devices._announce_unusable_gpu.cache_clear()
+    assert devices.choose_device(name).type == "cpu"
+    assert capsys.readouterr().err.count("cannot use it") == announced
+
+
+def test_workers_keep_within_a_containers_quota_and_torchs_thread_limit(monkeypatch):
+    Path("cpu.max").write_text("1600000 100000\n")
+    monkeypatch.setattr(devices, "CPU_QUOTA", Path("cpu.max"))
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)  # as OMP_NUM_THREADS=3 makes it
+    assert devices.cores() == 16 and [devices.threads_each(workers) for workers in (1, 8, 32)] == [3, 2, 1]

@@ -1,0 +1,149 @@
+"""A result is used only for what made it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, dump, trained
+
+import train
+from easyfirst.data.dataset import Dataset
+from easyfirst.errors import UserError
+from easyfirst.io import read_json
+from easyfirst.runs import code
+from easyfirst.runs.checkpoints import load_checkpoint
+from easyfirst.runs.folder import Run
+from easyfirst.runs.names import run_name
+
+
+@pytest.fixture
+def tiny(demo_data):
+    settings = {"base": "own_images", "data": str(demo_data / "images"), "subset": 20, "width": 8, "epochs": 2}
+    return f"--config={dump(Path('tiny.yaml'), settings | {'splits': 'val', 'out': 'run'})}"
+
+
+def edit(monkeypatch, name):
+    """Make one of our files look edited."""
+    source = code._source
+    monkeypatch.setattr(code, "_source", lambda file: ("edited", source(file)[1]) if file.name == name else source(file))
+    for cached in ("_of_object", "scoring"):
+        monkeypatch.setattr(code, cached, getattr(code, cached).__wrapped__)
+
+
+def test_a_run_is_named_by_its_settings_and_its_files_content(small, demo_data):
+    config, dataset = small(difficulty="norms"), Dataset(demo_data / "images")
+    shutil.copy(demo_data / "norms.txt", "same.txt")
+    Path("other.txt").write_text("Word,Conc.M\ndog,5\n")
+    same = [{}, {"norms": "same.txt"}, {"runs": "elsewhere", "threads": 3}, {"beam": 2, "recall": True}]
+    same += [{"precision": "auto", "deterministic": True, "easy_share": 0.5}]
+    different = [{"norms": "other.txt"}, {"seed": 1}, {"lr": 0.1}, {"precision": "tf32"}, {"dropout_max": 0.1}]
+    names = [run_name(config.replace(**values), dataset) for values in same + different]
+    assert len(set(names[:5])) == 1 and len(set(names)) == 6
+    assert run_name(config, Dataset(demo_data / "poses")) != names[0]
+
+
+def test_a_changed_folder_of_weights_is_another_run(small, demo_data):
+    config, dataset = small(model="language_model", language_model="weights"), Dataset(demo_data / "images")
+    names = set()
+    for content in ("first", "second"):
+        dump(Path("weights/config.json"), content)
+        names.add(run_name(config, dataset))
+    assert len(names) == 2
+
+
+@pytest.mark.parametrize("file", ["models.py", "every_step.py", "curricula.py", "train.py", "batches.py"])
+def test_an_edit_stops_the_command_until_it_is_told_what_to_do(call, tiny, monkeypatch, file):
+    call(train, tiny)
+    assert "Training" not in call(train, tiny)
+    edit(monkeypatch, file)
+    with pytest.raises(UserError, match=f"{file}.*--fresh.*--reuse"):
+        call(train, tiny)
+    kept = call(train, tiny, "--reuse")
+    assert "Training" not in kept and any(file in name for name in read_json(Run("run").metrics)["changed_since_training"])
+    assert "Training" in call(train, tiny, "--fresh") and Path("run/replaced1/best.pt").exists()
+    assert "other code" not in call(train, tiny)
+
+
+def test_a_new_beam_decodes_again_and_a_new_scorer_scores_again_and_neither_trains(call, tiny, monkeypatch):
+    call(train, tiny, "beam=1")
+    greedy = Run("run").predictions("val").read_text()
+    assert "Training" not in call(train, tiny, "beam=4", "image_gain=3", "max_length=2")
+    assert max(len(entry["caption"].split()) for entry in read_json(Run("run").predictions("val"))) <= 2
+    call(train, tiny, "beam=1")
+    assert Run("run").predictions("val").read_text() == greedy and len(list(Path("run/decoded").iterdir())) == 2
+
+    for file in Path("run/decoded").glob("*/scores_val.json"):
+        dump(file, read_json(file) | {"values": {"cider": 12345}})
+    assert "12345" in call(train, tiny, "beam=1")
+    edit(monkeypatch, "reported.py")
+    said = call(train, tiny, "beam=1")
+    assert "12345" not in said and "Training" not in said and len(list(Path("run/decoded").iterdir())) == 2
+
+
+def test_a_student_of_a_reused_teacher_is_marked_too(call, tiny, monkeypatch):
+    call(train, tiny, "out=")
+    edit(monkeypatch, "models.py")
+    with pytest.raises(UserError, match="models.py"):
+        call(train, tiny, "difficulty=loss")
+    call(train, tiny, "difficulty=loss", "--reuse")
+    assert read_json(Run("run").metrics)["changed_since_training"] == ["models.py"]
+
+
+def test_comments_docstrings_and_layout_are_not_code():
+    texts = ['def f(x):\n    """One."""\n    return x+1\n', "# why\ndef f(x):\n\n    return (x + 1)  # so\n"]
+    for n, text in enumerate([*texts, "def f(x):\n    return x + 2\n"]):
+        Path(f"{n}.py").write_text(text)
+    first, second, third = (code._source(Path(f"{n}.py").resolve())[0] for n in range(3))
+    assert first == second != third
+
+
+def test_a_users_model_brings_the_modules_that_it_imports_even_lazily():
+    Path("layers.py").write_text("import scales")
+    Path("scales.py").write_text("SCALE = 1")
+    Path("unused.py").write_text("")
+    model = "import numpy, easyfirst\nclass Net(easyfirst.SimpleCaptioner):\n    def logits(self): import layers"
+    Path("net.py").write_text(model)
+    program = f"import sys; sys.path.append({str(ROOT)!r}); from easyfirst.runs import code; print(*code._of_object('net:Net'))"
+    files = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert {"net.py", "layers.py", "scales.py", "models.py"} <= files
+    assert not [name for name in files if name.startswith(("numpy", "unused"))]
+
+
+def test_a_folder_is_never_taken_from_another_run_or_from_the_user(small):
+    trained(small(out="run", epochs=1))
+    with pytest.raises(UserError, match="differs in epochs"):
+        trained(small(out="run", epochs=2))
+    dump(Path("mine/metrics.json"), "precious")
+    with pytest.raises(UserError, match="metrics.json already exists"):
+        trained(small(out="mine", epochs=1))
+    assert read_json(Path("mine/metrics.json")) == "precious"
+
+
+def test_a_teacher_is_trained_once_and_is_the_vanilla_run(small):
+    for values in ({"difficulty": "none"}, {}, {"level": "sentence", "easy_share": 0.3}, {"teacher": "held"}):
+        trained(small(**{"difficulty": "loss", "epochs": 1} | values))
+    teachers = [read_json(path)["log"][0]["items"] for path in Path().glob("runs/*/lstm-seed*/training.json")]
+    assert sorted(teachers) == [40, 160]
+
+
+def test_damage_is_noticed(small, demo_data):
+    shutil.copytree(demo_data / "images", "data")
+    run = trained(small(data="data", epochs=1))
+    weights = load_checkpoint(run.best)["weights"]["output.weight"].numpy().tobytes()
+    run.best.write_bytes(run.best.read_bytes().replace(weights, bytes(len(weights))))
+    with pytest.raises(UserError, match="best.pt is damaged.*--fresh"):
+        load_checkpoint(run.best)
+    content = bytearray(Path("data/features.npy").read_bytes())
+    content[len(content) // 2] ^= 1
+    Path("data/features.npy").write_bytes(content)
+    with pytest.raises(UserError, match="features.npy is damaged"):
+        trained(small(data="data", epochs=1, seed=1))
+
+
+def test_a_pickle_in_a_checkpoint_is_refused(tmp_path):
+    torch.save({"format": 1, "payload": run_name}, "best.pt")
+    with pytest.raises(UserError, match="more than tensors"):
+        load_checkpoint(tmp_path / "best.pt")
