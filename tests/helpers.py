@@ -6,7 +6,7 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,6 +20,7 @@ from easyfirst.data.dataset import Dataset
 from easyfirst.data.media.weights import weights_file
 from easyfirst.errors import Stopped, UserError
 from easyfirst.metrics import java
+from easyfirst.runs import code
 from easyfirst.runs.lifecycle import complete
 from easyfirst.runs.monitor import Monitor
 
@@ -76,6 +77,14 @@ def stopped_after(step):
 
     with patch.object(Monitor, "save", save_and_stop), pytest.raises(Stopped):
         yield
+
+
+def pretend_edited(monkeypatch, name):
+    """Make one of our files look edited."""
+    source = code._source
+    monkeypatch.setattr(code, "_source", lambda file: ("edited", source(file)[1]) if file.name == name else source(file))
+    for cached in ("_of_object", "scoring"):
+        monkeypatch.setattr(code, cached, cache(getattr(code, cached).__wrapped__))
 
 
 def prepared(config):

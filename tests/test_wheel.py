@@ -13,6 +13,7 @@ from helpers import ROOT
 from easyfirst.cli import COMMANDS
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_demo_table_and_keeps_to_its_own_name(tmp_path):
     pytest.importorskip("hatchling")
     pip = [sys.executable, "-m", "pip", "--quiet"]

@@ -1,5 +1,7 @@
 """What every model of the registry must do under train.py. test_devices.py adds the second device."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from helpers import (
@@ -57,8 +59,9 @@ def test_each_system_learns_the_demo_with_its_own_config(demo_data, model):
 
 
 @pytest.mark.parametrize("model", OWN_LAYERS)
-def test_a_step_never_reads_from_the_device(small_model, model):
+def test_a_step_never_reads_from_the_device(small_model, model, monkeypatch):
     """A meta tensor has no values, so any step that would wait for a GPU fails on it, as does a stray CPU tensor."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **options: nullcontext())  # which knows no meta device
     keys = {"difficulty": "self_paced", "stage1_epochs": 5.9, "clip_value": 0, "clip_norm": 0, "ema": 0}
     training = prepared(small_model(model, **keys, hard_selection=True, noise="none" if model == "text" else "fixed"))
     training.examples.features.device = torch.device("meta")

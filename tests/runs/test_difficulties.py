@@ -24,7 +24,7 @@ def is_wrong(examples):
 
 
 def test_every_curriculum_trains_differently(small):
-    base = small(epochs=2, stage1_epochs=1, wrong_captions=0.3)
+    base = small(subset=20, epochs=2, stage1_epochs=1, wrong_captions=0.3)
     trained(base.vanilla())  # the teacher
     added_to_a_difficulty = ("linear", "root", "last", "only")
     choices = [keys for name, keys in presets().items() if name not in (*added_to_a_difficulty, "mish", "agreement")]
@@ -147,7 +147,8 @@ def test_a_file_scores_words_and_its_content_names_the_run(small):
     ],
 )
 def test_a_bad_file_is_refused_before_anything_trains(small, demo_data, header, rows, keys, message):
-    rows = rows or [[Dataset(demo_data / "images").record(n)["id"], n] for n in range(400)]
+    dataset = Dataset(demo_data / "images")
+    rows = rows or [[dataset.record(n)["id"], n] for n in range(400)]
     with pytest.raises(UserError, match=message):
         trained(small(**write_scores(header, rows) | {"easy": "high"} | keys))
     assert not Path("runs").exists()

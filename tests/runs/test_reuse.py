@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, dump, trained
+from helpers import ROOT, dump, pretend_edited, trained
 
 import train
 from easyfirst.data.dataset import Dataset
@@ -23,14 +23,6 @@ from easyfirst.runs.names import run_name
 def tiny(demo_data):
     settings = {"base": "own_images", "data": str(demo_data / "images"), "subset": 20, "width": 8, "epochs": 2}
     return f"--config={dump(Path('tiny.yaml'), settings | {'splits': 'val', 'out': 'run'})}"
-
-
-def edit(monkeypatch, name):
-    """Make one of our files look edited."""
-    source = code._source
-    monkeypatch.setattr(code, "_source", lambda file: ("edited", source(file)[1]) if file.name == name else source(file))
-    for cached in ("_of_object", "scoring"):
-        monkeypatch.setattr(code, cached, getattr(code, cached).__wrapped__)
 
 
 def test_a_run_is_named_by_its_settings_and_its_files_content(small, demo_data):
@@ -58,7 +50,7 @@ def test_a_changed_folder_of_weights_is_another_run(small, demo_data):
 def test_an_edit_stops_the_command_until_it_is_told_what_to_do(call, tiny, monkeypatch, file):
     call(train, tiny)
     assert "Training" not in call(train, tiny)
-    edit(monkeypatch, file)
+    pretend_edited(monkeypatch, file)
     with pytest.raises(UserError, match=f"{file}.*--fresh.*--reuse"):
         call(train, tiny)
     kept = call(train, tiny, "--reuse")
@@ -76,16 +68,16 @@ def test_a_new_beam_decodes_again_and_a_new_scorer_scores_again_and_neither_trai
     assert Run("run").predictions("val").read_text() == greedy and len(list(Path("run/decoded").iterdir())) == 2
 
     for file in Path("run/decoded").glob("*/scores_val.json"):
-        dump(file, read_json(file) | {"values": {"cider": 12345}})
+        dump(file, read_json(file) | {"values": {"cider": 12345}, "retry": False})
     assert "12345" in call(train, tiny, "beam=1")
-    edit(monkeypatch, "reported.py")
+    pretend_edited(monkeypatch, "reported.py")
     said = call(train, tiny, "beam=1")
     assert "12345" not in said and "Training" not in said and len(list(Path("run/decoded").iterdir())) == 2
 
 
 def test_a_student_of_a_reused_teacher_is_marked_too(call, tiny, monkeypatch):
     call(train, tiny, "out=")
-    edit(monkeypatch, "models.py")
+    pretend_edited(monkeypatch, "models.py")
     with pytest.raises(UserError, match="models.py"):
         call(train, tiny, "difficulty=loss")
     call(train, tiny, "difficulty=loss", "--reuse")

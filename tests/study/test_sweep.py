@@ -1,6 +1,5 @@
-"""Sweeps through the real command, on a small video table, whose scores other than METEOR need no Java."""
+"""Sweeps through the real command and its worker processes: kills, signals, a full disk, and two at once."""
 
-import csv
 import functools
 import json
 import os
@@ -16,16 +15,15 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, command, needs_java, run
+from helpers import ROOT, command, csv_rows, needs_java, run
 
 from easyfirst import report
-from easyfirst.config import Config, load_config
 from easyfirst.io import locked
 from easyfirst.runs.checkpoints import load_checkpoint
 from easyfirst.runs.folder import Run
 from easyfirst.study import table_specs
-from easyfirst.study.workers import Job, run_jobs
 
+pytestmark = pytest.mark.slow
 ROWS = [{"name": "Plain"}, {"name": "Student", "use": "word_soft_loss"}, {"name": "Ramps", "use": ["noise", "dropout"]}]
 
 
@@ -60,7 +58,7 @@ def csvs(folder=Path()):
 
 
 def lines(name="small.csv"):
-    return list(csv.DictReader((Path("results/demo") / name).read_text().splitlines()))
+    return csv_rows(Path("results/demo") / name)
 
 
 def about(path):
@@ -99,7 +97,7 @@ def unbroken(tmp_path_factory, demo_data):
     arguments = table_file(folder / "small.yaml", demo_data)
     assert (
         "Java is not installed"
-        in run("sweep.py", *arguments, cwd=folder, env=os.environ | {"PATH": ""}).stderr.splitlines()[0]
+        in run("sweep.py", *arguments, cwd=folder, env=os.environ | {"EASYFIRST_JAVA": "none"}).stderr.splitlines()[0]
     )
     return arguments, folder
 
@@ -176,7 +174,7 @@ def test_writes_that_fail_midway_fail_their_runs_and_resume_to_the_same_tables(u
     full_disk = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
     run("sweep.py", *arguments, "--seeds=1", status=1, preexec_fn=full_disk)
     plain, student, _ = lines()
-    assert plain["rouge_l_mart"] == "" and "File too large" in plain["note"] and "its teacher" in student["note"]
+    assert plain["rouge_l_mart"] == "" and "File too large" in plain["note"] and "builds on failed" in student["note"]
     run("sweep.py", *arguments, "--jobs=1")
     assert csvs() == csvs(folder)
 
@@ -217,7 +215,7 @@ def test_a_signal_saves_and_leaves_no_process_behind(stop, demo_data, tmp_path):
 
     def in_training():
         logs = [log for log in Path().glob("runs/*/*/log.jsonl") if '"loss"' in log.read_text()]
-        return [Run(log.parent) for log in logs if Run(log.parent).config().epochs == 10_000]
+        return [Run(log.parent) for log in logs if Run(log.parent).config().optimiser.epochs == 10_000]
 
     with subprocess.Popen(
         command("sweep.py", *arguments, "--seeds=1"), start_new_session=True, stderr=subprocess.PIPE, text=True
@@ -243,64 +241,18 @@ def test_run_all_falls_back_on_the_demo_and_says_what_real_data_it_needs():
     done = subprocess.run(["bash", ROOT / "run_all.sh", *arguments], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     rows = lines("clearvid_9.csv")
-    assert [row["row"] for row in rows] == [row["name"] for row in table_specs.load("clearvid_9")["rows"]]
+    assert [row["row"] for row in rows] == [row.name for row in table_specs.load("clearvid_9")[1].rows]
     assert all(row["data"] == "demo" and 0 <= float(row["rouge_l_mart"]) <= 100 for row in rows)
     assert not [column for column in rows[0] if column.endswith("_paper")]
     assert "Demo data" in Path("results/demo/report.html").read_text()
     assert "--download youcook2" in done.stdout
 
 
-def _work(config):
-    if config.seed == 1:
-        os._exit(9)
-    with Path("order").open("a") as file:
-        file.write(str(config.seed))
-
-
-def test_a_dead_worker_fails_only_its_run_and_its_students():
-    jobs = [
-        Job("student", Config(seed=3), "teacher"),
-        Job("orphan", Config(seed=4), "dies"),
-        Job("dies", Config(seed=1)),
-        Job("teacher", Config(seed=2)),
-    ]
-    outcome = {job.name: problem for job, problem in run_jobs(jobs, ["cpu"], _work)}
-    assert "status 9" in outcome.pop("dies") and "its teacher" in outcome.pop("orphan") and not any(outcome.values())
-    assert Path("order").read_text() == "23"
-
-
-def _miss_a_signal(config):
-    if config.seed:
-        signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, lambda *_: os._exit(7)))
-        Path("pid").write_text(str(os.getpid()))
-        time.sleep(500)
-
-
-def test_a_worker_that_misses_a_signal_is_asked_again_and_not_killed(monkeypatch):
-    monkeypatch.setattr("multiprocessing.process.BaseProcess.kill", lambda process: pytest.fail("it was killed"))
-    running = run_jobs([Job("quick", Config()), Job("deaf", Config(seed=1))], ["cpu"] * 2, _miss_a_signal)
-    next(running)
-    wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
-    running.close()
-    assert ended(Path("pid").read_text())
-
-
-def test_one_question_gets_its_controls():
-    def rows(*chosen, config="flickr8k_vanilla"):
-        return [row["name"] for row in table_specs.comparison(config, load_config(config), "image", chosen)["rows"]]
-
-    assert rows() == ["vanilla", "concreteness", "concreteness, reversed", "concreteness, random order"]
-    assert rows("noise+dropout") == ["vanilla", "noise+dropout", "noise+dropout, fixed noise"]
-    assert rows(config="coco_norms")[1:3] == ["as configured", "as configured, reversed"]
-    _, tried, _, control = table_specs.comparison("own_images", Config(), "image", ["norms+root+dropout"])["rows"]
-    assert control["set"] == tried["set"] | {"difficulty": "random"}
-
-
 @pytest.mark.skipif(
     not os.environ.get("EASYFIRST_SLURM"), reason="set EASYFIRST_SLURM=1, as root on Debian, to install and start Slurm"
 )
 def test_a_table_through_slurm_equals_the_local_one(demo_data, tmp_path):
-    arguments, script = table_file(tmp_path / "small.yaml", demo_data), Path(__file__).with_name("local_slurm.sh")
+    arguments, script = table_file(tmp_path / "small.yaml", demo_data), ROOT / "tests/local_slurm.sh"
     for name in ("local", "through slurm"):
         (tmp_path / name).mkdir()
     run("sweep.py", *arguments, cwd="local")

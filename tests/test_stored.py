@@ -1,0 +1,100 @@
+"""Datasets, checkpoints and results that the releases stored still open, whole."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, csv_rows, dump
+
+import sweep
+import train
+from easyfirst import registry, report
+from easyfirst.data.dataset import Dataset
+from easyfirst.errors import UserError
+from easyfirst.io import read_json
+from easyfirst.runs.checkpoints import load_checkpoint
+from easyfirst.runs.decoding import decode
+from easyfirst.runs.evaluation import evaluate_run
+from easyfirst.runs.folder import Run
+from easyfirst.runs.trained_model import TrainedModel
+
+STORED = ROOT / "tests/stored"
+RUNS = [("7ed8e01", name) for name in ("image/run", "pose/run", "video/run", "xl", "vanilla")]
+RUNS += [
+    pytest.param("d6e49f6", f"runs/{name}", marks=[pytest.mark.media] * (name == "language_model"))
+    for name in (*registry.MODELS, "self_critical", "two_splits")
+    if (STORED / "d6e49f6/runs" / name).exists()
+]
+
+
+def copy_of(release):
+    """The stored paths are relative, so the tests work inside a copy."""
+    shutil.copytree(STORED / release, ".", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(("release", "folder"), RUNS)
+def test_a_stored_run_gives_the_captions_and_losses_that_it_gave(release, folder):
+    copy_of(release)
+    run = Run(folder)
+    config = run.config()
+    dataset = Dataset(config.data.folder)
+    split = "val" if folder.endswith("two_splits") else "test"
+    decode(run, config, dataset, (split,))
+    assert read_json(run.decoded(config).predictions(split)) == read_json(run.predictions(split))
+    if (run.folder / "losses.json").exists():
+        model = TrainedModel.load(run, "cpu")
+        examples = model.examples(dataset, dataset.split(split), config.data.max_events_decoded)
+        losses = model.token_losses(examples, np.arange(len(examples.lengths)))
+        stored = np.array(read_json(run.folder / "losses.json"))
+        assert (losses if stored.ndim == 2 else losses.sum(1)) == pytest.approx(stored, abs=5e-5)
+
+
+def test_scoring_a_stored_run_gives_its_scores_and_keeps_its_files(no_java):
+    copy_of("d6e49f6")
+    before = read_json(Path("runs/vltint/metrics.json"))
+    evaluate_run(Path("runs/vltint"), None, None, None, "cpu", False)
+    assert read_json(Path("runs/vltint/metrics.json"))["test"]["cider"] == pytest.approx(before["test"]["cider"])
+    assert read_json(Path("runs/vltint/decoded/format1/metrics.json")) == before
+
+
+@pytest.mark.parametrize(("release", "folder"), [("7ed8e01", "video/run"), ("d6e49f6", "runs/lstm"), ("d6e49f6", "runs/gru")])
+def test_a_stored_run_is_extended_once_the_user_accepts_its_code(call, release, folder):
+    copy_of(release)
+    before = load_checkpoint(Run(folder).last)
+    arguments = ["--extend", folder, f"epochs={before['config']['epochs'] + 1}", "out=longer", "splits="]
+    with pytest.raises(UserError, match="--reuse"):
+        call(train, *arguments)
+    call(train, *arguments, "--reuse")
+    log = read_json(Run("longer").trained)["log"]
+    assert log[: len(before["progress"]["log"])] == before["progress"]["log"] and log[-1]["step"] > before["progress"]["step"]
+
+
+@pytest.mark.parametrize("runs", ["swept", "elsewhere"])
+def test_a_sweep_can_reuse_stored_runs_or_their_scores_alone(call, runs):
+    copy_of("d6e49f6")
+    stored = csv_rows("results/images/t.csv")
+    settings = {"width": 8, "epochs": 4, "min_count": 1, "lr": 0.03, "neighbours": 3, "max_words": 16, "max_length": 20}
+    rows = [{"name": "vanilla"}, {"name": "concrete", "use": "concreteness"}]
+    dump(Path("new.yaml"), {"config": "own_images", "set": settings, "metrics": ["cider"], "seeds": 2, "rows": rows})
+    assert "0 to train" in call(sweep, "--tables=new.yaml", "data=data/images", f"runs={runs}", "--reuse")
+    found = csv_rows("results/images/new.csv")
+    assert [row["cider"] for row in found] == [row["cider"] for row in stored if row["row"] != "idle"]
+    assert "other code" in found[0]["note"]
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        STORED / "7ed8e01/results",
+        STORED / "d6e49f6/results/images",
+        *(pytest.param(path.parent, marks=pytest.mark.slow) for path in sorted(ROOT.glob("results/*/plans")) if "demo" not in path.parts),
+    ],
+    ids=lambda path: path.name,
+)
+def test_stored_results_rebuild_their_tables(folder, monkeypatch):
+    monkeypatch.setattr("easyfirst.report.figures.draw", lambda *_: [])
+    for part in ("plans", "scores"):
+        shutil.copytree(folder / part, Path("copy") / part)
+    report.build(Path("copy"))
+    assert {p.name: p.read_text() for p in Path("copy").glob("*.csv")} == {p.name: p.read_text() for p in folder.glob("*.csv")}
