@@ -161,9 +161,7 @@ def main() -> int:
     jobs = list_jobs((entry.config, entry.label) for entry in entries if not entry.record)
     todo = [job for job in jobs if not job.is_done and not (args.no_train and job.trains)]
     training = sum(job.trains for job in todo)
-    log(
-        f"{how_many(len(plans), 'table')}, {how_many(len(jobs), 'run')}, {len(todo)} to do, {training} to train."
-    )
+    log(f"{how_many(len(plans), 'table')}, {how_many(len(jobs), 'run')}, {len(todo)} to do, {training} to train.")
 
     if args.slurm and not (args.no_train or args.list):
         again = [argument for argument in sys.argv[1:] if argument != "--fresh"]
@@ -189,9 +187,7 @@ def main() -> int:
     if request.demo and not args.demo:
         point_to_real_data(args.tables)
     if unfinished := {entry.key for entry in entries if not entry.record}:
-        log(
-            f"error: {how_many(len(unfinished), 'run')} failed or did not finish. Run the sweep again to retry."
-        )
+        log(f"error: {how_many(len(unfinished), 'run')} failed or did not finish. Run the sweep again to retry.")
         return 1
     verdicts.require_main_metrics(tables)
     return 1 if failures else 0

@@ -193,6 +193,13 @@ def refuse_unused(names: Iterable[str], models: Collection[str], where: object) 
             )
 
 
+def refuse_unused_options(layers: Layers, models: Collection[str], where: object) -> None:
+    """Stop if the user's file has an option that neither its own model nor any chosen in its place takes."""
+    own_model = layers.values.get("model", KEYS["model"].default)
+    unused = [name for name in layers.given if name not in KEYS and not any(takes(model, name) for model in models)]
+    refuse_unused(unused, [own_model], where)
+
+
 def resolve(layers: Layers, overrides: Values, demo: bool = False) -> Config:
     """Make the config, and drop whatever its model does not take."""
     on_top = (layers.demo if demo else {}) | overrides
@@ -216,6 +223,6 @@ def load_config(name: str | Path, overrides: Mapping[str, Any] | None = None, de
         raise UserError(f"{name} has no demo settings. Give it a bundled config as its `base`.")
     values = checked(overrides or {}, name)
     config = resolve(layers, values, demo)
-    refuse_unused(layers.given, [config.model.name], name)
+    refuse_unused_options(layers, [config.model.name], name)
     refuse_unused(values, [config.model.name], "on the command line")
     return config

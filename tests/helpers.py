@@ -82,7 +82,9 @@ def stopped_after(step):
 def pretend_edited(monkeypatch, name):
     """Make one of our files look edited."""
     source = code._source
-    monkeypatch.setattr(code, "_source", lambda file: ("edited", source(file)[1]) if file.name == name else source(file))
+    monkeypatch.setattr(
+        code, "_source", lambda file: ("edited", source(file)[1]) if file.name == name else source(file)
+    )
     for cached in ("_of_object", "scoring"):
         monkeypatch.setattr(code, cached, cache(getattr(code, cached).__wrapped__))
 

@@ -181,7 +181,10 @@ def on(device):
     def choose(name):
         return torch.device(device)
 
-    with patch("easyfirst.runs.trained_model.choose_device", choose), patch("easyfirst.runs.building.choose_device", choose):
+    with (
+        patch("easyfirst.runs.trained_model.choose_device", choose),
+        patch("easyfirst.runs.building.choose_device", choose),
+    ):
         yield
 
 

@@ -44,7 +44,7 @@ def test_a_stored_run_gives_the_captions_and_losses_that_it_gave(release, folder
     assert read_json(run.decoded(config).predictions(split)) == read_json(run.predictions(split))
     if (run.folder / "losses.json").exists():
         model = TrainedModel.load(run, "cpu")
-        examples = model.examples(dataset, dataset.split(split), config.data.max_events_decoded)
+        examples = model.examples(dataset, dataset.split(split), config.decoding.max_events_decoded)
         losses = model.token_losses(examples, np.arange(len(examples.lengths)))
         stored = np.array(read_json(run.folder / "losses.json"))
         assert (losses if stored.ndim == 2 else losses.sum(1)) == pytest.approx(stored, abs=5e-5)
@@ -58,7 +58,9 @@ def test_scoring_a_stored_run_gives_its_scores_and_keeps_its_files(no_java):
     assert read_json(Path("runs/vltint/decoded/format1/metrics.json")) == before
 
 
-@pytest.mark.parametrize(("release", "folder"), [("7ed8e01", "video/run"), ("d6e49f6", "runs/lstm"), ("d6e49f6", "runs/gru")])
+@pytest.mark.parametrize(
+    ("release", "folder"), [("7ed8e01", "video/run"), ("d6e49f6", "runs/lstm"), ("d6e49f6", "runs/gru")]
+)
 def test_a_stored_run_is_extended_once_the_user_accepts_its_code(call, release, folder):
     copy_of(release)
     before = load_checkpoint(Run(folder).last)
@@ -67,7 +69,10 @@ def test_a_stored_run_is_extended_once_the_user_accepts_its_code(call, release, 
         call(train, *arguments)
     call(train, *arguments, "--reuse")
     log = read_json(Run("longer").trained)["log"]
-    assert log[: len(before["progress"]["log"])] == before["progress"]["log"] and log[-1]["step"] > before["progress"]["step"]
+    assert (
+        log[: len(before["progress"]["log"])] == before["progress"]["log"]
+        and log[-1]["step"] > before["progress"]["step"]
+    )
 
 
 @pytest.mark.parametrize("runs", ["swept", "elsewhere"])
@@ -88,7 +93,11 @@ def test_a_sweep_can_reuse_stored_runs_or_their_scores_alone(call, runs):
     [
         STORED / "7ed8e01/results",
         STORED / "d6e49f6/results/images",
-        *(pytest.param(path.parent, marks=pytest.mark.slow) for path in sorted(ROOT.glob("results/*/plans")) if "demo" not in path.parts),
+        *(
+            pytest.param(path.parent, marks=pytest.mark.slow)
+            for path in sorted(ROOT.glob("results/*/plans"))
+            if "demo" not in path.parts
+        ),
     ],
     ids=lambda path: path.name,
 )
@@ -97,4 +106,6 @@ def test_stored_results_rebuild_their_tables(folder, monkeypatch):
     for part in ("plans", "scores"):
         shutil.copytree(folder / part, Path("copy") / part)
     report.build(Path("copy"))
-    assert {p.name: p.read_text() for p in Path("copy").glob("*.csv")} == {p.name: p.read_text() for p in folder.glob("*.csv")}
+    assert {p.name: p.read_text() for p in Path("copy").glob("*.csv")} == {
+        p.name: p.read_text() for p in folder.glob("*.csv")
+    }

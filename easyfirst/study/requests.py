@@ -8,7 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from easyfirst.config import Config
-from easyfirst.config_files import Layers, Values, checked, locate, read_layers, refuse_unused, resolve, takes
+from easyfirst.config_files import (
+    Layers,
+    Values,
+    checked,
+    locate,
+    read_layers,
+    refuse_unused,
+    refuse_unused_options,
+    resolve,
+    takes,
+)
 from easyfirst.errors import UserError
 from easyfirst.keys import keys_of
 from easyfirst.study import grids
@@ -80,7 +90,7 @@ class Request:
         spec = table.spec
         models = {row.name: self.configs(table, row, {})[0].model.name for row in rows}
         for file in {spec.config, *(row.config for row in rows if row.config)}:
-            refuse_unused(self.layers(file).given, set(models.values()), file)
+            refuse_unused_options(self.layers(file), set(models.values()), file)
         refuse_unused(spec.set, set(models.values()), table.name)
         found: dict[str, list[str]] = {name: [] for name in self.overrides}
         for row in rows:

@@ -23,20 +23,22 @@ from easyfirst.runs.checkpoints import load_checkpoint
 from easyfirst.runs.trained_model import TrainedModel
 
 OWN_LAYERS = [name for name in LEARNERS if name != "language_model"]  # whose steps are another library's
-CURRICULUM = {"difficulty": "concreteness", "pacing": "root", "stage1_epochs": 1, "dropout_ramp": True}
+CURRICULUM = {"difficulty": "concreteness", "neighbours": 2, "pacing": "root", "stage1_epochs": 1, "dropout_ramp": True}
 
 
 @pytest.mark.parametrize("model", EVERY_LEARNER)
 def test_it_learns_under_a_curriculum_resumes_exactly_and_decodes(small_model, model):
     noise = {"noise": "ramp"} if model != "text" else {}
-    config = small_model(model, **CURRICULUM, **noise, subset=8, epochs=8, validate_steps=99, neighbour_vectors="features")
-    config = config.replace(checkpoint_seconds=0, splits=["val"], beam=2, retrieval=False, recall=False, opposites=[])
+    config = small_model(
+        model, **CURRICULUM, **noise, subset=8, epochs=8, validate_steps=99, neighbour_vectors="features"
+    )
+    config = config.replace(splits=["val"], beam=2, retrieval=False, recall=False, opposites=[])
     whole = trained(config.replace(out="whole"))
     losses = [entry["loss"] for entry in read_json(whole.trained)["log"] if entry.get("stage") == 2]
     assert losses[-1] < losses[0]
 
     with stopped_after(6):
-        trained(config.replace(out="resumed"))
+        trained(config.replace(out="resumed", checkpoint_seconds=0))
     resumed = trained(config.replace(out="resumed"))
     assert same_weights(*(load_checkpoint(run.last)["weights"] for run in (whole, resumed)))
     assert whole.log.read_text() == resumed.log.read_text()

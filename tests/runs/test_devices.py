@@ -22,7 +22,9 @@ def test_every_model_trains_decodes_and_resumes_on_a_second_device_as_on_the_cpu
     options = {name: {} for name in [*LEARNERS, "examples.my_model:Gated"]}
     options["language_model"] = {"language_model": str(language_models["gpt2"])}
     options["vltint"] = {"layers": 2, "hard_selection": True, "mish": True}
-    options |= {name: {"model": model, "second_stage": name, "second_epochs": 3} for name, model in SECOND_STAGES.items()}
+    options |= {
+        name: {"model": model, "second_stage": name, "second_epochs": 3} for name, model in SECOND_STAGES.items()
+    }
     command = [sys.executable, ROOT / "tests/second_device.py", demo_data, json.dumps(options)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr

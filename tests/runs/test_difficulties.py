@@ -44,7 +44,9 @@ def test_wrong_captions_spoil_that_share_of_training_by_the_seed(small, dataset,
     wrong = is_wrong(examples)
     assert wrong.sum() == round(0.4 * len(wrong))
     assert (examples.scene_of[examples.sources] != examples.scene_of)[wrong].all()
-    assert np.array_equal(examples.tokens, clean.tokens[examples.sources]) and np.array_equal(examples.items, clean.items)
+    assert np.array_equal(examples.tokens, clean.tokens[examples.sources]) and np.array_equal(
+        examples.items, clean.items
+    )
     again, other = (prepared(training.config.replace(seed=training.config.optimiser.seed + n)).examples for n in (0, 1))
     assert np.array_equal(again.sources, examples.sources) and not np.array_equal(other.sources, examples.sources)
     assert not is_wrong(training.trained.examples(examples.dataset, examples.dataset.split("val"))).any()

@@ -22,7 +22,9 @@ from easyfirst.runs.trained_model import TrainedModel
 from easyfirst.study.stored import store_scores
 
 
-@pytest.mark.parametrize("model", ["lstm", "gru", "speech_vltint", pytest.param("language_model", marks=pytest.mark.media)])
+@pytest.mark.parametrize(
+    "model", ["lstm", "gru", "speech_vltint", pytest.param("language_model", marks=pytest.mark.media)]
+)
 def test_fine_tuning_starts_from_each_words_own_weights(small_model, model):
     options = {"epochs": 8, "validate_steps": 99, "subset": 8}
     first = trained(small_model(model, **options))
@@ -106,7 +108,9 @@ def first_stage_of(config):
 def test_the_reward_alone_raises_cider(small):
     config = small(model="every_step", width=32, epochs=8, second_stage="self_critical", likelihood_weight=0)
     config = config.replace(second_epochs=20, second_lr=0.004, validate_steps=1000)
-    assert read_json(trained(config).trained)["best_score"] > read_json(first_stage_of(config).trained)["best_score"] + 10
+    assert (
+        read_json(trained(config).trained)["best_score"] > read_json(first_stage_of(config).trained)["best_score"] + 10
+    )
 
 
 def test_a_model_that_cannot_sample_is_refused(small):
@@ -133,7 +137,9 @@ def test_a_second_stage_resumes_exactly(small_model, model, stage):
     whole = trained(config)
     with stopped_after(2):
         trained(config.replace(out="again"))
-    assert same_weights(*(load_checkpoint(run.last)["weights"] for run in (whole, trained(config.replace(out="again")))))
+    assert same_weights(
+        *(load_checkpoint(run.last)["weights"] for run in (whole, trained(config.replace(out="again"))))
+    )
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,9 @@ def test_an_edit_stops_the_command_until_it_is_told_what_to_do(call, tiny, monke
     with pytest.raises(UserError, match=f"{file}.*--fresh.*--reuse"):
         call(train, tiny)
     kept = call(train, tiny, "--reuse")
-    assert "Training" not in kept and any(file in name for name in read_json(Run("run").metrics)["changed_since_training"])
+    assert "Training" not in kept and any(
+        file in name for name in read_json(Run("run").metrics)["changed_since_training"]
+    )
     assert "Training" in call(train, tiny, "--fresh") and Path("run/replaced1/best.pt").exists()
     assert "other code" not in call(train, tiny)
 

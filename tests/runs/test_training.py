@@ -128,7 +128,9 @@ train.run_command(train.main)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dataset", "stop", "saved"), [("images", signal.SIGKILL, 20), ("activitynet", signal.SIGTERM, 22)])
+@pytest.mark.parametrize(
+    ("dataset", "stop", "saved"), [("images", signal.SIGKILL, 20), ("activitynet", signal.SIGTERM, 22)]
+)
 def test_a_stopped_command_resumes_to_the_same_weights(small, dataset, stop, saved):
     """SIGKILL leaves the last timed save, and SIGTERM that very step."""
     config = small(dataset, difficulty="concreteness", noise="ramp", dropout_ramp=True, epochs=30, threads=1)

@@ -158,8 +158,16 @@ def test_lists_are_told_from_values_that_hold_commas():
 
 def test_a_comparison_has_its_controls_and_claims_against_them(comparison):
     made = comparison()
-    assert list(by_row(made)) == ["vanilla", "concreteness", "concreteness, reversed", "concreteness, random order", NEAREST]
-    assert [claim["against"] for claim in made.stored["claims"]] == [row for row in by_row(made) if row != "concreteness"][:3]
+    assert list(by_row(made)) == [
+        "vanilla",
+        "concreteness",
+        "concreteness, reversed",
+        "concreteness, random order",
+        NEAREST,
+    ]
+    assert [claim["against"] for claim in made.stored["claims"]] == [
+        row for row in by_row(made) if row != "concreteness"
+    ][:3]
     assert list(by_row(comparison("noise+dropout")))[1:3] == ["noise+dropout", "noise+dropout, fixed noise"]
     assert list(by_row(comparison(config="flickr8k_concreteness", keys=["subset=40"])))[1] == "as configured"
     rows = by_row(comparison("agreement_last"))
@@ -198,13 +206,23 @@ def test_groups_have_their_own_baselines_nearest_neighbours_and_subsets(plan):
     assert subsets["Small"] == subsets["Small, easy"] == subsets[NEAREST] == [0, 1, 2]
     assert subsets["All"] == [0, 0, 0] and len(set(lines[f"{NEAREST}, All"])) == 1
 
-    means = {"Small": 20, "Small, easy": 25, "All": 40, "All, easy": 41.5, "Less": 9, NEAREST: 22, f"{NEAREST}, All": 30}
+    means = {
+        "Small": 20,
+        "Small, easy": 25,
+        "All": 40,
+        "All, easy": 41.5,
+        "Less": 9,
+        NEAREST: 22,
+        f"{NEAREST}, All": 30,
+    }
     for row, names in lines.items():
         for seed, name in enumerate(names):
             dump(made.folder / f"scores/{name}.json", stored_run(means[row] + 0.1 * (seed - 1) * ("easy" in row)))
     dump(made.folder / "plans/t.json", made.stored)
     report.build(made.folder)
-    assert [(row["difference"], row["verdict"], row["floor_difference"]) for row in csv_rows(made.folder / "t.csv")[:5]] == [
+    assert [
+        (row["difference"], row["verdict"], row["floor_difference"]) for row in csv_rows(made.folder / "t.csv")[:5]
+    ] == [
         ("", "", "-2.0000"),
         ("5.0000", "supported", "3.0000"),
         ("", "", "10.0000"),
@@ -219,4 +237,8 @@ def test_rows_share_a_job_only_if_they_differ_in_decoding_and_teachers_come_firs
     made = plan(rows=rows, seeds=1, floor=False)
     teacher, first, second, other = list_jobs((config, "") for config in made.configs.values())
     assert (teacher.after, first.after, second.after, other.after) == ([], [teacher], [first], [])
-    assert [(each.decoding.beam, each.runtime.splits) for each in teacher.configs] == [(3, ()), (3, ("test",)), (1, ("test",))]
+    assert [(each.decoding.beam, each.runtime.splits) for each in teacher.configs] == [
+        (3, ()),
+        (3, ("test",)),
+        (1, ("test",)),
+    ]

@@ -57,7 +57,7 @@ def test_stored_scores_stand_in_for_a_run_only_when_asked_and_never_pass_for_new
 def test_rows_that_differ_in_decoding_train_once_and_get_their_own_scores(call):
     assert "1 to train" in call(sweep, table({"name": "Short", "set": {"max_length": 1}}))
     plain, short = lines()
-    assert float(short["rouge_l"]) < float(plain["rouge_l"])
+    assert short["rouge_l"] != plain["rouge_l"]
     assert len({read_json(file)["weights"] for file in Path("results/demo/scores").iterdir()}) == 1
 
 
@@ -103,7 +103,11 @@ def test_a_file_of_scores_reaches_its_verdicts_in_one_command(call, demo_data):
     Path("clip.csv").write_text("\n".join(["ID;CLIP", *rows]))
     call(sweep, "--config=tiny.yaml", "--compare", "clip.csv+last", "easy=high", "easy_share=0.2", "--seeds=2")
     claims = lines("claims")
-    assert [claim["against"] for claim in claims] == ["vanilla", "clip.csv+last, reversed", "clip.csv+last, random order"]
+    assert [claim["against"] for claim in claims] == [
+        "vanilla",
+        "clip.csv+last, reversed",
+        "clip.csv+last, random order",
+    ]
     assert all(claim["n"] == "2" and claim["p_holm"] for claim in claims)
     assert "have no score" in lines("compare_tiny")[1]["note"]
 

@@ -28,7 +28,9 @@ def test_workers_are_shared_out_without_touching_a_gpu(monkeypatch, cores, jobs,
     assert [devices.count(f"cuda:{n}") for n in range(2)] == each
 
 
-@pytest.mark.parametrize("message", ["CUDA out of memory. Tried to allocate", "CUDA-capable device is busy or unavailable"])
+@pytest.mark.parametrize(
+    "message", ["CUDA out of memory. Tried to allocate", "CUDA-capable device is busy or unavailable"]
+)
 def test_a_worker_asks_for_fewer_workers_when_its_gpu_has_no_room(small, message):
     def fail(*_):
         raise RuntimeError(message)
