@@ -6,8 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 
 if [[ ! -x .venv/bin/pip ]]; then
     python=${PYTHON:-python3}
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-        echo "error: easyfirst needs Python 3.11 or later. Set PYTHON to one." >&2
+    if ! "$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'; then
+        echo "error: easyfirst needs Python 3.11 to 3.14, for which its torch has wheels. Set PYTHON to one." >&2
         exit 1
     fi
     "$python" -m venv .venv

@@ -1,4 +1,4 @@
-# The winner on validation of tables/flickr8k_beyond.yaml. On test it did not beat the paper's curriculum: docs/findings.md.
+# The winner on validation of tables/ours/flickr8k_beyond.yaml. On test it did not beat the paper's curriculum: docs/findings.md.
 base: flickr8k_concreteness
 standardise: true
 

@@ -2,7 +2,6 @@
 base: flickr8k_siglip
 model: language_model
 language_model: EleutherAI/pythia-31m
-image_gain: 1.0
 min_count: 2
 dropout: 0.3
 epochs: 3

@@ -1,7 +1,6 @@
 # The paper's LSTM, which sees the image once, tuned at about the cost of flickr8k_strong.
 base: flickr8k_strong
 model: lstm
-image_gain: 1.0
 scheduled_sampling: 0
 dropout: 0.2
 lr: 0.0015

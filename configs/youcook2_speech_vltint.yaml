@@ -9,7 +9,7 @@ heads: 4
 word_width: 96
 scene_words: false  # the model reads the same words one by one
 memory_events: 1
-dropout: 0.25  # chosen in tables/youcook2_speech_tuning.yaml, as is CLearViD's peak
+dropout: 0.25  # chosen in tables/ours/youcook2_speech_tuning.yaml, as is CLearViD's peak
 standardise: true
 
 epochs: 8

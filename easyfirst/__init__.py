@@ -6,13 +6,9 @@ easyfirst.SimpleCaptioner, easyfirst.Captioner   base classes for your own model
 """
 
 import importlib
-import os
 from typing import Any
 
 __version__ = "0.2.0"
-
-# From torch 2.13, some CUDA products are compiled on first use, which needs gcc and Python's headers.
-os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 _HOMES = {
     "load": "easyfirst.runs.inference",

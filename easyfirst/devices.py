@@ -82,6 +82,8 @@ def choose_device(name: str) -> torch.device:
                 "Install a build that fits it from pytorch.org, or use device=cpu."
             ) from None
         _set_cuda_precision("float32")
+        if native := getattr(torch.backends, "python_native", None):  # from torch 2.13; it would need gcc to compile
+            native.triton.enabled = False
     return device
 
 

@@ -48,6 +48,8 @@ def how_many(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1.5:
+        return "a second"
     for unit, length, below in (("seconds", 1, 100), ("minutes", 60, 100), ("hours", 3600, 72)):
         if seconds < below * length:
             return f"{seconds / length:.{int(length > 1 and seconds < 10 * length)}f} {unit}"

@@ -12,7 +12,6 @@ from easyfirst.keys import KEYS, defaults
 # Format 1 had one default for all models and datasets. These are the ones that are not today's.
 _LIMITS = {"max_words": 16, "max_length": 20, "max_events": 6, "max_events_decoded": 16, "speech_words": 100}
 _DEFAULTS = {
-    "easy_share": 0.5,
     "width": 512,
     "layers": 2,
     "heads": 12,

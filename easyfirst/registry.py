@@ -88,6 +88,11 @@ def model_class(name: str) -> type[Captioner]:
     if name in MODELS:
         path, class_name = MODELS[name].split(":")
         return getattr(importlib.import_module(f"easyfirst.flat.{path}"), class_name)
+    if re.fullmatch(r"[\w.-]+/[\w.-]+", name):
+        raise UserError(
+            f"model={name} looks like a hub name. examples/hf_trainer.py fine-tunes a hub captioner, and "
+            f"model=language_model language_model={name} trains a causal language model on your features."
+        )
     if not is_own(name):
         raise UserError(f"{unknown('value for model', name, MODELS)} Name your own as package.module:Class.")
     found: Any = import_own(name)

@@ -65,7 +65,7 @@ def _check_own_difficulty(config: Config, dataset: Dataset) -> None:
     name = config.curriculum.difficulty
     if config.curriculum.easy == "unset":
         raise UserError(
-            f"say which end of the scores of {name} is easy: easy=high for CLIP scores, easy=low for losses."
+            f"{name}: say which end is easy. Add easy=high, as for CLIP scores, or easy=low, as for losses."
         )
     if not is_file(name):
         if not callable(registry.import_own(name)):

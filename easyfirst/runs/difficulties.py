@@ -176,6 +176,12 @@ def measure_ease(student: TrainedModel, examples: Examples) -> Ease | None:
         ease.scores[student.vocabulary.special] = np.nan
     if np.isnan(ease.scores).all():
         raise UserError(f"difficulty={keys.difficulty} gives no {ease.of} of the training captions a score.")
+    covered = np.isfinite(ease.scores).mean()
+    if ease.of == "sentence" and covered <= ease.share < 1 and keys.selection != "rank":
+        raise UserError(
+            f"difficulty={keys.difficulty} scores only {covered:.0%} of the training captions, so all of those would "
+            "be easy, whatever their scores. Score more of them, or set a lower easy_share."
+        )
     if is_own_difficulty(keys.difficulty) and (count := unscored(ease, student)):
         log(f"difficulty={keys.difficulty} has no score for {count} of the training {ease.of}s, which are never easy.")
     seed = [student.config.optimiser.seed, keys.assignment]

@@ -26,8 +26,8 @@ def extended(run: Run, overrides: Mapping[str, Any]) -> Config:
         raise UserError(f"{run.folder} has no finished training to extend. Repeat its train.py command first.")
     if config.first_stage():
         raise UserError(
-            f"{run.folder} has a second_stage. Repeat its command with a larger second_epochs, or for a longer first "
-            f"stage with extends={epochs} epochs={2 * epochs}."
+            f"{run.folder} has a second_stage. Repeat its command with a larger second_epochs, or for more training "
+            f"before it with extends={epochs} epochs={2 * epochs}."
         )
     if registry.is_own(name) and overrides.get("model") != name:
         raise UserError(f"{run.folder} was trained with {name!r}. If you trust that code, name it with model=.")

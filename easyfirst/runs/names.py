@@ -68,8 +68,6 @@ def weight_settings(config: Config, dataset: Dataset) -> dict[str, Any]:
         del settings["norms"]  # the file is not opened, and need not exist
     if is_file(config.curriculum.difficulty):
         settings["difficulty"] = _content(Path(config.curriculum.difficulty))
-    if config.curriculum.difficulty not in ("agreement", "oracle"):
-        settings["easy_share"] = config.curriculum.easy_share or 0.5
     if config.model.word_vectors:
         settings["word_vectors"] = _content(Path(config.model.word_vectors))
     if config.model.start_from:

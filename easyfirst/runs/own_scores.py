@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +14,15 @@ import numpy as np
 
 from easyfirst import registry
 from easyfirst.data.batches import Examples
-from easyfirst.data.dataset import Dataset
+from easyfirst.data.dataset import Dataset, offsets, ranges
+from easyfirst.data.readers.records import FIELDS
 from easyfirst.data.text import tokenise
 from easyfirst.errors import UserError
 from easyfirst.io import Array, read_table
 
-Key = tuple[str, ...]  # the values of the columns that say what is scored
-_KEY_COLUMNS = ("id", "caption", "word")
+Key = tuple[str, ...]  # the values of the fields that say what is scored
+_COLUMNS = {"id": (*FIELDS["id"], *FIELDS["file"]), "caption": FIELDS["caption"], "word": ("word",)}
+_SCORE_COLUMNS = ("score", "agreement", "concreteness")  # the last two are concreteness.py's
 
 
 def is_file(name: str) -> bool:
@@ -28,53 +33,63 @@ def is_own_difficulty(name: str) -> bool:
     return is_file(name) or registry.is_own(name)
 
 
-def _key(columns: Sequence[str], values: Mapping[str, object]) -> Key:
-    """Make a row's key. Captions and words match whatever their case and punctuation."""
-    return tuple(str(values[name]) if name == "id" else " ".join(tokenise(str(values[name]))) for name in columns)
+def _normalised(field: str, value: object) -> str:
+    """Spell a key's part one way. An apostrophe keeps a spreadsheet from taking an id such as -x1 for a formula."""
+    return str(value).removeprefix("'") if field == "id" else " ".join(tokenise(str(value)))
 
 
-def read_scores(path: Path) -> tuple[list[str], dict[Key, float]]:
-    """Return the columns that say what a file scores, and its scores. An empty cell is no score."""
-    rows = read_table(path, _KEY_COLUMNS)
+def _number(text: str, where: str) -> float:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(float(text)):
+            return float(text)
+    raise UserError(f"{where}: {text!r} is no number. Write it as in 0.25, or leave it empty.")
+
+
+def read_scores(path: Path) -> tuple[list[str], dict[Key, list[float]]]:
+    """Return the fields that say what a file scores, and each key's scores in order. An empty cell is no score."""
+    known = [name for names in _COLUMNS.values() for name in names]
+    rows = read_table(path, known)
     names = [name for name in rows[0][1] if name] if rows else []
-    columns = ["word"] if "word" in names else [name for name in _KEY_COLUMNS if name in names]
-    others = [name for name in names if name not in _KEY_COLUMNS]
-    named = [name for name in ("score", "agreement", "concreteness") if name in others] or others
-    if len(named) != 1:
+    columns = {field: name for field, usual in _COLUMNS.items() for name in reversed(usual) if name in names}
+    columns = {"word": "word"} if "word" in columns else columns
+    others = [name for name in names if name not in known]
+    scored = [name for name in _SCORE_COLUMNS if name in others] or others
+    if len(scored) != 1:
         raise UserError(f"{path} needs rows with an id, a caption, both, or a word, and one column named `score`.")
-    scores: dict[Key, float] = {}
+    scores: dict[Key, list[float]] = {}
     for line, row in rows:
-        if not row[named[0]]:
-            continue
-        try:
-            score = float(row[named[0]])
-        except ValueError:
-            score = math.nan
-        if not math.isfinite(score):
-            raise UserError(
-                f"{path}, line {line}: {row[named[0]]!r} is no number. Write it as in 0.25, or leave it empty."
-            )
-        if scores.setdefault(_key(columns, row), score) != score:
-            raise UserError(f"{path}, line {line}: this {' and '.join(columns)} already has another score. Keep one.")
-    return columns, scores
+        if row[scored[0]]:
+            key = tuple(_normalised(field, row[name]) for field, name in columns.items())
+            scores.setdefault(key, []).append(_number(row[scored[0]], f"{path}, line {line}"))
+    return list(columns), scores
 
 
 def scores_of_items(path: Path, dataset: Dataset, items: Array) -> Array | dict[str, float]:
     """Return a file's scores by word, or else one for each of the items' captions, with NaN where it has none."""
-    columns, scores = read_scores(path)
-    records = [dataset.record(item) for item in items]
-    if columns == ["word"]:
-        keys = [(word,) for word in dataset.words]
+    fields, scores = read_scores(path)
+    what = " and ".join(fields)
+    if fields == ["word"]:
+        keys: list[Key] = [(word,) for word in dataset.words]
     else:
-        keys = [_key(columns, {"id": each["id"], "caption": text}) for each in records for text in each["captions"]]
-    if not any(key in scores for key in keys):
-        raise UserError(
-            f"{path} has a score for no training {' and '.join(columns)} of {dataset.folder}, such as "
-            f"{', '.join(keys[0])!r}. Its first is {', '.join(next(iter(scores), ()))!r}."
+        pairs = (
+            {"id": each["id"], "caption": text} for each in map(dataset.record, items) for text in each["captions"]
         )
-    if columns == ["word"]:
-        return {word: score for (word,), score in scores.items()}
-    return np.array([scores.get(key, np.nan) for key in keys])
+        keys = [tuple(_normalised(field, pair[field]) for field in fields) for pair in pairs]
+    counts = Counter(keys)
+    if scores.keys().isdisjoint(counts):
+        raise UserError(
+            f"{path} has a score for no training {what} of {dataset.folder}, such as {', '.join(keys[0])!r}. "
+            f"Its first is {', '.join(next(iter(scores), ()))!r}."
+        )
+    in_turn = {}
+    for key in scores.keys() & counts.keys():
+        is_repeated_caption = len(fields) == 2 and len(scores[key]) == counts[key]  # as in two events of one video
+        if len(set(scores[key])) > 1 and not is_repeated_caption:
+            raise UserError(f"{path} has several scores for the {what} {', '.join(key)!r}. Keep one.")
+        in_turn[key] = itertools.cycle(scores[key])
+    if fields == ["word"]:
+        return {key[0]: next(values) for key, values in in_turn.items()}
+    return np.array([next(in_turn[key]) if key in in_turn else np.nan for key in keys])
 
 
 def _call(name: str, examples: Examples) -> Array | dict[str, float]:
@@ -101,7 +116,5 @@ def own_scores(name: str, examples: Examples) -> Array | dict[str, float]:
     found = scores_of_items(Path(name), examples.dataset, examples.items)
     if isinstance(found, dict):
         return found
-    counts = np.diff(examples.dataset.starts["lengths"])[examples.items]  # `max_events` may have cut these
-    return found[
-        (counts.cumsum() - counts)[examples.owners] + np.arange(len(examples.owners)) - examples.firsts[examples.owners]
-    ]
+    counts = np.diff(examples.dataset.starts["lengths"])[examples.items]
+    return found[ranges(offsets(counts)[:-1], np.diff(examples.firsts))]  # a run may keep only an item's first ones

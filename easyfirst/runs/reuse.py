@@ -40,9 +40,9 @@ def describe(edits: Mapping[str, list[str]]) -> str:
 def refuse_stale(edits: Mapping[str, list[str]], reuse: bool) -> None:
     found = describe(edits)
     if found and not reuse:
-        raise UserError(f"{found} Add --fresh to train again, or --reuse to keep what they made and mark the results.")
+        raise UserError(f"{found} Add --fresh to train again, or --reuse to keep the old results and mark them.")
     if found:
-        log(f"{found} They are kept, as --reuse asks.")
+        log(f"{found} The results are kept, as --reuse asks.")
 
 
 def start_afresh(wanted: Iterable[tuple[Config, Dataset]]) -> None:

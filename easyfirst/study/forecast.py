@@ -38,9 +38,8 @@ def steps_left(job: Job) -> int:
 def _trial(config: Config) -> Config:
     """Return a run that takes steps of the same size, and needs no teacher. It keeps what a user's code may refuse."""
     keys = config.curriculum
-    own = {"difficulty": keys.difficulty, "easy": keys.easy} if is_own_difficulty(keys.difficulty) else {}
-    shared = defaults("extends", "second_stage", "seed")
-    return config.vanilla().replace(**shared, **own, epochs=100, dropout_ramp=keys.dropout_ramp)
+    trial = config if is_own_difficulty(keys.difficulty) else config.vanilla().replace(dropout_ramp=keys.dropout_ramp)
+    return trial.replace(**defaults("second_stage", "seed"))
 
 
 def _kind(job: Job) -> str:

@@ -32,7 +32,7 @@ def _holds_several(name: str) -> bool:
 
 
 def split(values: Mapping[str, Any], where: object) -> tuple[dict[str, Any], Axes]:
-    """Part the keys with one value from those with a list. `model_args.NAME` takes a list as one value in [[...]]."""
+    """Part the keys with one value from those with a list of values to try."""
     lists = {key_name(name): value for name, value in values.items() if isinstance(value, list)}
     axes = {name: value for name, value in lists.items() if not _holds_several(name)}
     for name, choices in axes.items():
@@ -50,13 +50,16 @@ def from_command_line(arguments: Iterable[str]) -> tuple[dict[str, Any], Axes]:
     """Read key=value arguments. `key=[a,b]` is a list, and so is `key=a,b` unless the key takes a path or free text."""
     where = "on the command line"
     values: dict[str, Any] = {}
+    whole: dict[str, Any] = {}  # the arguments of model_args={...}, among which a list is one value
     for argument in arguments:
         given, equals, text = argument.partition("=")
         name = key_name(given)
         if not equals:
             raise UserError(f"{argument!r} is not of the form key=value.")
         in_brackets = text.startswith("[") and text.endswith("]")
-        if not _is_known(name) or _holds_several(name):
+        if name == "model_args":
+            whole |= checked({name: text}, where)
+        elif not _is_known(name) or _holds_several(name):
             values |= checked({name: text}, where)
         elif in_brackets or ("," in text and name not in PATHS):
             if (_ONE_FLOAT if key_type(name) is float else _ONE_NUMBER).fullmatch(text):
@@ -67,7 +70,8 @@ def from_command_line(arguments: Iterable[str]) -> tuple[dict[str, Any], Axes]:
             values[name] = [part.strip() for part in text.removeprefix("[").removesuffix("]").split(",")]
         else:
             values[name] = text
-    return split(values, where)
+    fixed, axes = split(values, where)
+    return fixed | whole, axes
 
 
 def _points(axes: Axes) -> list[Point]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from easyfirst import registry
 from easyfirst.config import Config
-from easyfirst.config_files import Values, checked
+from easyfirst.config_files import Values, checked, refuse_unused
 from easyfirst.errors import UserError, unknown
 from easyfirst.io import read_yaml
 from easyfirst.keys import KEYS, defaults
@@ -60,10 +60,10 @@ def _controls(name: str, values: Values) -> dict[str, Values]:
     controls = {}
     if difficulty not in ("none", "random", "self_paced") and not values["reverse"]:
         controls[f"{name}, reversed"] = values | hard | {"reverse": True}
-    if difficulty in ("agreement", "oracle") or is_own_difficulty(difficulty):
-        controls[f"{name}, random order"] = values | {"reverse": False, "shuffled": True}
-    elif difficulty not in ("none", "random"):
+    if difficulty in ("concreteness", "norms", "loss", "self_paced"):  # the control of Yu et al.: random word scores
         controls[f"{name}, random order"] = values | hard | {"reverse": False, "difficulty": "random"}
+    elif difficulty not in ("none", "random"):
+        controls[f"{name}, random order"] = values | {"reverse": False, "shuffled": True}
     elif values["noise"] == "ramp":
         controls[f"{name}, fixed noise"] = values | {"noise": "fixed"}
     return controls
@@ -91,6 +91,10 @@ def comparison(
     if not registry.model_class(config.model.name).learns:
         raise UserError(f"model={config.model.name} trains nothing, so no curriculum can change it.")
     curricula = _curricula(config, chosen, given)
+    for name, values in curricula.items():
+        refuse_unused(values, [config.model.name], f"--compare {name}")
+        if values.keys() <= KEYS.keys() and all(values[key] == KEYS[key].default for key in SWITCHES):
+            raise UserError(f"--compare {name} is no curriculum by itself. Join it to one, as in concreteness+{name}.")
     options = {
         name: type(value)() for values in curricula.values() for name, value in values.items() if name not in KEYS
     }

@@ -62,6 +62,13 @@ def test_only_training_steps_use_tf32_and_the_callers_setting_comes_back(gpu, pr
         assert precisions() == {"ieee"}
 
 
+@pytest.mark.skipif(not hasattr(torch.backends, "python_native"), reason="this torch compiles no kernels by itself")
+def test_a_gpu_needs_no_compiler(gpu):
+    torch.backends.python_native.triton.enabled = True
+    devices.choose_device("cuda")
+    assert not torch.backends.python_native.triton.enabled
+
+
 def test_the_arithmetic_that_is_really_used_is_the_one_that_counts(gpu):
     assert [devices.arithmetic("auto", device) for device in ("auto", "cpu")] == ["tf32", "float32"]
     gpu["get_device_capability"] = (7, 0)

@@ -9,6 +9,7 @@ from helpers import losses_of, prepared, trained
 
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
+from easyfirst.flat import concreteness
 from easyfirst.io import read_json
 from easyfirst.runs import code
 from easyfirst.runs.names import run_name
@@ -112,12 +113,12 @@ def write_scores(header, rows):
 
 
 @pytest.mark.parametrize("easy", ["high", "low"])
-@pytest.mark.parametrize("columns", [["id"], ["id", "caption"], ["Caption"]])
+@pytest.mark.parametrize("columns", [["image_id"], ["id", "caption"], ["Caption"]])
 def test_a_file_scores_items_or_captions_in_the_direction_given(small, columns, easy, capsys):
     examples = prepared(small()).examples
     records = [examples.dataset.record(item) for item in examples.items]
     pairs = [{"id": each["id"], "caption": text.upper()} for each in records for text in each["captions"]]
-    keys = [tuple(pair[name.lower()] for name in columns) for pair in pairs]
+    keys = [tuple(pair[name.lower().removeprefix("image_")] for name in columns) for pair in pairs]
     scores = {key: float(n) for n, key in enumerate(dict.fromkeys(keys)) if key != keys[0]}
     given = write_scores([*columns, "clip"], [[*key, score] for key, score in scores.items()])
     training = prepared(small(**given, easy=easy))
@@ -142,7 +143,7 @@ def test_a_file_scores_words_and_its_content_names_the_run(small):
     [
         (["word", "score"], [["dog", 1]], {"easy": "unset"}, "which end"),
         (["word", "score"], [["dog", "0,5"]], {}, "line 2: '0,5' is no number"),
-        (["word", "score"], [["dog", 1], ["DOG", 2]], {}, "line 3: this word already has another score"),
+        (["word", "score"], [["dog", 1], ["DOG", 2]], {}, "several scores for the word 'dog'"),
         (["word", "clip", "loss"], [["dog", 1, 2]], {}, "one column named `score`"),
         (["id", "score"], [["nobody", 1]], {}, "no training id .* Its first is 'nobody'"),
         (["id", "score"], None, {"wrong_captions": 0.2}, "wrong_captions would change"),
@@ -154,6 +155,21 @@ def test_a_bad_file_is_refused_before_anything_trains(small, demo_data, header, 
     with pytest.raises(UserError, match=message):
         trained(small(**write_scores(header, rows) | {"easy": "high"} | keys))
     assert not Path("runs").exists()
+
+
+def test_the_pairs_that_concreteness_writes_read_back_as_the_same_agreements(small, demo_data):
+    concreteness.main(["--data", str(demo_data / "activitynet"), "--pairs", "pairs.csv", "-k", "8"])
+    from_file = prepared(small("activitynet", subset=0, difficulty="pairs.csv", easy="high")).ease.scores
+    assert from_file == pytest.approx(
+        prepared(small("activitynet", subset=0, difficulty="agreement")).ease.scores, abs=0.02
+    )
+
+
+def test_a_file_that_covers_no_more_than_the_easy_share_is_refused(small, demo_data):
+    dataset = Dataset(demo_data / "images")
+    given = write_scores(["id", "score"], [[dataset.record(n)["id"], n] for n in dataset.split("train")[::4]])
+    with pytest.raises(UserError, match="scores only 25%"):
+        prepared(small(**given, easy="high", subset=0))
 
 
 def test_a_function_scores_captions_or_words_and_counts_as_code(small):

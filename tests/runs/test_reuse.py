@@ -30,7 +30,7 @@ def test_a_run_is_named_by_its_settings_and_its_files_content(small, demo_data):
     shutil.copy(demo_data / "norms.txt", "same.txt")
     Path("other.txt").write_text("Word,Conc.M\ndog,5\n")
     same = [{}, {"norms": "same.txt"}, {"runs": "elsewhere", "threads": 3}, {"beam": 2, "recall": True}]
-    same += [{"precision": "auto", "deterministic": True, "easy_share": 0.5}]
+    same += [{"precision": "auto", "deterministic": True}]
     different = [{"norms": "other.txt"}, {"seed": 1}, {"lr": 0.1}, {"precision": "tf32"}, {"dropout_max": 0.1}]
     names = [run_name(config.replace(**values), dataset) for values in same + different]
     assert len(set(names[:5])) == 1 and len(set(names)) == 6
@@ -70,7 +70,7 @@ def test_a_new_beam_decodes_again_and_a_new_scorer_scores_again_and_neither_trai
     assert Run("run").predictions("val").read_text() == greedy and len(list(Path("run/decoded").iterdir())) == 2
 
     for file in Path("run/decoded").glob("*/scores_val.json"):
-        dump(file, read_json(file) | {"values": {"cider": 12345}, "retry": False})
+        dump(file, read_json(file) | {"values": {"cider": 12345.0}, "retry": False})
     assert "12345" in call(train, tiny, "beam=1")
     pretend_edited(monkeypatch, "reported.py")
     said = call(train, tiny, "beam=1")
@@ -100,7 +100,8 @@ def test_a_users_model_brings_the_modules_that_it_imports_even_lazily():
     Path("unused.py").write_text("")
     model = "import numpy, easyfirst\nclass Net(easyfirst.SimpleCaptioner):\n    def logits(self): import layers"
     Path("net.py").write_text(model)
-    program = f"import sys; sys.path.append({str(ROOT)!r}); from easyfirst.runs import code; print(*code._of_object('net:Net'))"
+    program = f"import sys; sys.path.append({str(ROOT)!r}); from easyfirst.runs import code\n"
+    program += "print(*code._of_object('net:Net'))"
     files = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert {"net.py", "layers.py", "scales.py", "models.py"} <= files
     assert not [name for name in files if name.startswith(("numpy", "unused"))]

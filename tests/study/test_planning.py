@@ -154,6 +154,8 @@ def test_lists_are_told_from_values_that_hold_commas():
     values, axes = grids.from_command_line(["subset=[100,200]", "beam=1,3", "opposites=a/b,c/d", "data=a,b"])
     assert values == {"opposites": ("a/b", "c/d"), "data": "a,b"}
     assert axes == {"subset": ["100", "200"], "beam": ["1", "3"]}
+    given = ["model_args={sizes: [1, 2]}", "model_args.depth=[1, 2]"]
+    assert grids.from_command_line(given) == ({"model_args.sizes": [1, 2]}, {"model_args.depth": [1, 2]})
 
 
 def test_a_comparison_has_its_controls_and_claims_against_them(comparison):
@@ -180,6 +182,8 @@ def test_a_comparison_gives_shaping_keys_to_the_curricula_and_refuses_other_curr
     assert shaped[:4] == [("two_stage", "word", 0), *[("root", "sentence", 0.3)] * 3]
     with pytest.raises(UserError, match="Name the curriculum there"):
         comparison("concreteness", keys=["noise=ramp"])
+    with pytest.raises(UserError, match="no curriculum by itself"):
+        comparison("last")
 
 
 def test_a_grid_in_a_comparison_tunes_vanilla_as_hard_as_the_curriculum(comparison):
