@@ -5,7 +5,7 @@ captions_kept: 1
 width: 128
 batch_size: 50
 captions_per_item: 1
-epochs: 16
+epochs: 32  # with the dropout of 0.3, vanilla's best under 40% wrong captions in tables/ours/flickr8k_noisy_tuning.yaml
 validate_steps: 480
 
 demo:

@@ -15,7 +15,7 @@ from easyfirst.errors import require
 from easyfirst.io import replacing
 from easyfirst.report.findings import effects
 from easyfirst.report.layout import baseline_name, label
-from easyfirst.study.lines import Line
+from easyfirst.study.lines import Line, shared_seeds
 from easyfirst.study.verdicts import Table
 
 _STYLE = {
@@ -37,11 +37,11 @@ def _line_style(table: Table, line: Line) -> dict[str, Any]:
     return {"label": line.row} | ({"color": "black"} if line.row == table.plan["baseline"] else {})
 
 
-def _legend(figure: Any, axes: Any) -> bool:
+def _legend(figure: Any, axes: Any, columns: int = 3) -> bool:
     handles, names = axes.get_legend_handles_labels()
     if handles:
-        figure.legend(handles, names, loc="outside lower center", ncols=3)
-        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(handles) / 3))
+        figure.legend(handles, names, loc="outside lower center", ncols=columns)
+        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(handles) / columns))
     return bool(handles)
 
 
@@ -125,6 +125,34 @@ def _across_models(figure: Any, table: Table) -> bool:
     return _legend(figure, axes)
 
 
+def _wrong_captions(figure: Any, table: Table) -> bool:
+    """Plot each row's gain over its group's first row, against its share of wrong captions."""
+    axes = figure.subplots()
+    series: dict[tuple[str, str], list[tuple[float, float, float]]] = {}
+    for line in table.compared:
+        effect = table.difference(line).effect
+        cells = (line.cells[table.plan["compare_on"]], table.row(line.against)[0].cells[table.plan["compare_on"]])
+        seeds = shared_seeds(cells)
+        if seeds and (effect or np.array_equal(*(cell.stack(seeds) for cell in cells))):  # equal runs gain nothing
+            settings = table.records[line.runs[seeds[0]][0]]["settings"]
+            half = effect.half_width(effect.n) if effect and effect.n > 1 else 0
+            point = (100 * settings.get("wrong_captions", 0), effect.mean if effect else 0, half)
+            name = line.row.removeprefix(line.group).strip(" ,:")
+            origin = ", from similar scenes" if settings.get("wrong_from") == "similar" else ""
+            series.setdefault((name, f", {settings.get('epochs', 30)} epochs{origin}"), []).append(point)
+    across_shares = {name for (name, _), points in series.items() if len(points) > 1}
+    shown = {key: points for key, points in series.items() if key[0] in across_shares or "similar" in key[1]}
+    for n, (name, points) in enumerate(shown.items()):
+        share, gain, half = np.array(sorted(points)).T
+        axes.errorbar(share + 0.7 * n, gain, half, fmt="o-", markersize=4, capsize=2, label="".join(name))
+    axes.axhline(0, color="black", linewidth=0.8)
+    what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus vanilla's"
+    axes.set(xlabel="wrong training captions, %", ylabel=f"{what}, 95% interval")
+    axes.set_xticks(sorted({share for points in shown.values() for share, _, _ in points}))
+    figure.set_figheight(3.6)
+    return _legend(figure, axes, columns=2)
+
+
 def _ramps(figure: Any, table: Table) -> bool:
     """Plot the noise and dropout that the last row's first run logged."""
     found = _series(table, table.trained[-1], "ramps")
@@ -142,6 +170,7 @@ def _ramps(figure: Any, table: Table) -> bool:
 FIGURES: dict[str, tuple[str, Callable[[Any, Table], bool]]] = {
     "effects": ("Each row's difference from the baseline", _effects),
     "ladder": ("Comparison across models", _across_models),
+    "wrong_captions": ("The gain against the share of wrong captions", _wrong_captions),
     "curves": ("Learning curves", _curves),
     "sizes": ("Score against data size", _sizes),
     "ramps": ("The dropout and noise schedules", _ramps),

@@ -22,7 +22,7 @@ _RESERVED = ("claims", "all_tables")  # a results folder has files of these name
 Seeds = Annotated[int, Field(ge=1, le=MOST_SEEDS)]
 Sizes = list[Annotated[int, Field(ge=0)]]
 Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
-Figure = Literal["curves", "sizes", "effects", "ramps", "ladder", "paragraphs"]
+Figure = Literal["curves", "sizes", "effects", "ramps", "ladder", "paragraphs", "wrong_captions"]
 
 
 class Claim(TypedDict):

@@ -6,6 +6,7 @@ seeds: 1
 first_seed: 100
 floor: false
 metrics: [cider, bleu4]
+note: A dropout of 0.5 was tried first, and was 6 to 8 CIDEr below 0.3 in each of its four runs.
 rows:
-  - {name: Vanilla, set: &grid {epochs: [8, 16, 32], dropout: [0.3, 0.5]}}
+  - {name: Vanilla, set: &grid {epochs: [8, 16, 32], dropout: [0.1, 0.3]}}
   - {name: Agreement last, use: agreement_last, set: *grid}
