@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from pathlib import PurePosixPath
 
-from easyfirst.data.items import Item, Tally
+from easyfirst.data.items import SUFFIXES, Item, Tally
 from easyfirst.io import digest, file_digest
 
 HELD_OUT = 0.1  # the share of the sources in each of val and test
@@ -24,7 +23,8 @@ def fill_digests(items: list[Item]) -> None:
 
 def _source(item: Item) -> str:
     """Name an item's source. A file's suffix is left off, so that its features get the split that it gets."""
-    return item.group or item.name.removesuffix(PurePosixPath(item.name).suffix) or str(item.id)
+    name = item.name or str(item.id)
+    return item.group or (name.rpartition(".")[0] if name.lower().endswith(SUFFIXES) else name)
 
 
 def find_groups(items: list[Item]) -> None:

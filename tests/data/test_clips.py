@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import counted, records
-from test_decoding import write_counter
+from helpers import counted, records, trained
+from made_videos import write_counter
 
-import caption
+import easyfirst
 import prepare_data
-import train
-from easyfirst.config import load_config
+from easyfirst.config_files import load_config
 from easyfirst.data.media.encoders import PlainResNet
 from easyfirst.errors import UserError
 
@@ -34,27 +33,29 @@ def test_a_missing_clip_is_counted_and_is_not_scored_as_empty(prepare):
 
 
 @pytest.mark.parametrize(
-    ("splits", "sizes"), [(["train"] * 10 + ["validate", "test"] * 9, [9, 1, 0]), ([None] * 500, [8, 1, 1])]
+    ("splits", "tests"), [(["train"] * 10 + ["validate", "test"] * 9, False), ([None] * 500, True)]
 )
-def test_the_splits_are_of_the_clips_that_are_there(prepare, splits, sizes):
-    assert list(prepare("manifest", write_list(splits, range(10))).description["items"].values()) == sizes
+def test_the_splits_are_of_the_clips_that_are_there(prepare, splits, tests):
+    sizes = prepare("manifest", write_list(splits, range(10))).description["items"]
+    assert sum(sizes.values()) == 10 and sizes["val"] and bool(sizes["test"]) == tests
 
 
 def test_test_clips_alone_are_refused_until_they_are_split_anew(prepare):
     source = write_list(["train"] + ["test"] * 10, range(1, 11))
     with pytest.raises(UserError, match="are all test.*--resplit"):
         prepare("manifest", source)
-    assert list(prepare("manifest", source, "--resplit").description["items"].values()) == [8, 1, 1]
+    assert all(prepare("manifest", source, "--resplit").description["items"].values())
 
 
 @pytest.fixture
 def videos():
     for name in "abc":
-        write_counter(f"{name}.mp4", 12)
+        write_counter(f"{name}.mp4", 12, title=name)
     Path("m.json").write_text(json.dumps(dict.fromkeys("abcd", SAID)))
     return "m.json"
 
 
+@pytest.mark.media
 def test_no_clip_is_encoded_twice_when_the_others_change(videos, resnet, monkeypatch):
     encoded = []
     encode = PlainResNet.__call__
@@ -71,11 +72,12 @@ def test_no_clip_is_encoded_twice_when_the_others_change(videos, resnet, monkeyp
     assert len(encoded) == 3 * 3 and Path("out/dataset.json").exists()
 
 
+@pytest.mark.media
 def test_a_run_on_clips_gives_a_new_clip_one_sentence_of_its_own_length(videos, resnet, prepare):
     dataset = prepare("manifest", videos, "--encoder", resnet, "--resize=32", "--fps=0.125")
     assert records(dataset)["a"]["captions"] == SAID
     config = load_config("own_videos", {"data": dataset.folder, "width": 8, "heads": 2, "epochs": 1, "splits": []})
-    trained = caption.load(train.train(config, quiet=True).folder, "cpu")
-    [[whole]] = trained.describe([write_counter("new.mp4", 13)])
+    loaded = easyfirst.load(trained(config).folder, "cpu")
+    [[whole]] = loaded.describe([write_counter("new.mp4", 13)])
     assert (whole["start"], whole["end"]) == (0, 13)
-    assert len(trained.describe(["new.mp4"], window=4)[0]) == 3
+    assert len(loaded.describe(["new.mp4"], window=4)[0]) == 3

@@ -1,41 +1,16 @@
 """Images and videos as cameras, editors and interrupted downloads leave them."""
 
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pytest
+from made_videos import write_counter
 
 from easyfirst.data.media import decoding
 from easyfirst.errors import UserError
 
 Image, av = (pytest.importorskip(name) for name in ("PIL.Image", "av"))
-CODECS = {".mp4": "mpeg4", ".mkv": "mpeg4", ".webm": "libvpx", ".ts": "mpeg2video", ".avi": "mpeg4"}
-
-
-def write_counter(path, seconds, first=0, sound=None, title=None):
-    """Ten noisy frames a second, whose grey is 20 for each second of their timestamp. `sound` is a tone's span."""
-    random = np.random.default_rng(0)
-    with av.open(path, "w") as container:
-        if title:
-            container.metadata["title"] = title
-        video = container.add_stream(CODECS[Path(path).suffix], rate=10)
-        video.width, video.height = 64, 48
-        audio = sound and container.add_stream("mp2" if path.endswith(".ts") else "pcm_s16le", 16_000, layout="mono")
-        for tick in range(130):
-            if audio and 10 * sound[0] <= tick < 10 * sound[1]:
-                tone = (16_000 * np.sin(np.arange(1600) / 5)).astype(np.int16)
-                piece = av.AudioFrame.from_ndarray(tone[None], "s16", "mono")
-                piece.sample_rate, piece.pts, piece.time_base = 16_000, 1600 * tick, Fraction(1, 16_000)
-                container.mux(audio.encode(piece))
-            if 10 * first <= tick < 10 * (first + seconds):
-                pixels = 20 * (tick // 10) + random.integers(-9, 10, (48, 64, 1)).repeat(3, 2)
-                frame = av.VideoFrame.from_ndarray(pixels.clip(0, 255).astype(np.uint8), "rgb24")
-                frame.pts, frame.time_base = tick, Fraction(1, 10)
-                container.mux(video.encode(frame))
-        for stream in container.streams:
-            container.mux(stream.encode())
-    return Path(path)
+pytestmark = pytest.mark.media
 
 
 def seconds_shown(path, notes=None):
@@ -124,32 +99,37 @@ def test_a_display_matrix_turns_and_mirrors(matrix, size, corner):
 @pytest.mark.parametrize(
     ("dtype", "white"), [("uint16", 65535), ("uint16", 4095), ("int32", 65535), ("float32", 1), ("float32", 255)]
 )
-def test_a_deep_tiff_keeps_its_greys_and_is_counted(dtype, white):
+def test_a_deep_tiff_is_read_by_its_declared_white_or_refused(dtype, white):
     Image.fromarray((np.array([[0, 0.4, 1]]) * white).astype(dtype)).save("x.tiff")
-    image = decoding.read_image(Path("x.tiff"))
-    assert np.asarray(image)[0, :, 0] == pytest.approx([0, 102, 255], abs=1)
-    assert image.info["notes"] == [f"images of over 8 bits were taken to run from 0 to {white}"]
+    assert np.asarray(decoding.read_image(Path("x.tiff"), white))[0, :, 0] == pytest.approx([0, 102, 255], abs=1)
+    if (dtype, white) == ("uint16", 65535):  # which its format settles
+        assert np.asarray(decoding.read_image(Path("x.tiff")))[0, 1, 0] == 102
+    else:
+        with pytest.raises(UserError, match="--white"):
+            decoding.read_image(Path("x.tiff"))
 
 
 def test_resampled_floats_may_overshoot():
     Image.fromarray(np.array([[-0.01, 0.4, 1.02]], np.float32)).save("x.tiff")
-    assert np.asarray(decoding.read_image(Path("x.tiff")))[0, :, 0].tolist() == [0, 102, 255]
+    assert np.asarray(decoding.read_image(Path("x.tiff"), 1))[0, :, 0].tolist() == [0, 102, 255]
 
 
 @pytest.mark.parametrize("codec", ["png", "tiff"])
-@pytest.mark.parametrize(("top", "is_counted"), [(4095, True), (65535, False)])
-def test_a_nearly_black_16_bit_colour_image_is_counted(codec, top, is_counted):
+def test_a_nearly_black_16_bit_colour_image_is_refused_unless_meant(codec):
     encoder = av.CodecContext.create(codec, "w")
     encoder.width, encoder.height, encoder.pix_fmt = 4, 4, "rgb48be" if codec == "png" else "rgb48le"
     [packet] = (
-        encoder.encode(av.VideoFrame.from_ndarray(np.full((4, 4, 3), top, np.uint16), "rgb48le")) + encoder.encode()
+        encoder.encode(av.VideoFrame.from_ndarray(np.full((4, 4, 3), 4095, np.uint16), "rgb48le")) + encoder.encode()
     )
     Path(f"x.{codec}").write_bytes(bytes(packet))
-    assert bool(decoding.read_image(Path(f"x.{codec}")).info.get("notes")) == is_counted
+    assert decoding.read_image(Path(f"x.{codec}"), 65535).getpixel((0, 0)) == (15, 15, 15)
+    for white in (None, 4095):
+        with pytest.raises(UserError, match="too dark"):
+            decoding.read_image(Path(f"x.{codec}"), white)
 
 
 @pytest.mark.parametrize("value", [-3, 1e6, np.nan])
-def test_a_float_image_of_no_usual_range_is_refused(value):
+def test_a_float_image_beyond_its_white_is_refused(value):
     Image.fromarray(np.array([[0, value]], np.float32)).save("x.tiff")
-    with pytest.raises(UserError, match="Save it with 8 or 16 bits"):
-        decoding.read_image(Path("x.tiff"))
+    with pytest.raises(UserError, match="Check --white"):
+        decoding.read_image(Path("x.tiff"), 1)

@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 
 import sweep
-from easyfirst.data.download import download, fetch, unpack
-from easyfirst.data.sources import ORIGINS, Origin
+from easyfirst.data.download import download
+from easyfirst.data.fetching import Origin, fetch, unpack
+from easyfirst.data.media import pose_estimation
+from easyfirst.data.sources import ORIGINS
 from easyfirst.errors import UserError
 
 CONTENT = bytes(range(256)) * 40
@@ -105,6 +107,7 @@ def test_the_checksums_are_those_of_the_real_files(shared):
     assert len(known) == 13
 
 
+@pytest.mark.slow
 def test_download_takes_a_newcomer_from_nothing_to_the_speech_table(server, monkeypatch, no_java):
     """The real command and table, on stand-ins for the three files. Nothing else may be fetched."""
     video = {"duration": 9, "timestamps": [[0, 4], [5, 9]], "sentences": ["chop the leek", "fry the leek"]}
@@ -135,3 +138,14 @@ def test_a_page_or_a_cut_archive_is_never_kept_as_the_file(server, body):
     Path("data/raw/mine/a.zip").write_bytes(body)
     assert download(["mine"], {"mine": replace(ORIGINS["flickr8k"], files=[(f"{server.url}/a.zip", "")])}) == []
     assert Path("data/raw/mine/images/a.txt").exists() and Path("data/raw/mine/a.zip.damaged").read_bytes() == body
+
+
+@pytest.mark.media
+def test_the_pose_model_is_downloaded_once_and_must_be_one(server, monkeypatch):
+    pytest.importorskip("mediapipe")
+    monkeypatch.setattr(pose_estimation, "MODEL_URL", f"{server.url}/pose.task")
+    monkeypatch.setattr(pose_estimation, "MODEL_SHA256", CHECKSUM)
+    assert pose_estimation.model_file(None).read_bytes() == CONTENT
+    with pytest.raises(UserError, match="is not a pose landmarker's .task file"):
+        pose_estimation.PoseEstimator({"rate": 1}, None)
+    assert len(server.starts) == 1

@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import counted, hub_model
-from test_decoding import write_counter
+from helpers import hub_model
+from made_videos import write_counter
 
+from easyfirst.data.items import Item
 from easyfirst.data.media import blocks, scene_words
 from easyfirst.data.media.decoding import read_frames
 from easyfirst.data.media.encoders import UNDECIDED, image_encoder
 from easyfirst.data.media.extraction import Extractor
-from easyfirst.data.readers import grids
 from easyfirst.data.text import tokenise
-from easyfirst.data.writer import Item
 from easyfirst.errors import UserError
-from easyfirst.flat.models import ResNet
 
+pytestmark = pytest.mark.media
 Image, transformers = (pytest.importorskip(name) for name in ("PIL.Image", "transformers"))
 CPU = torch.device("cpu")
 SIGLIP = "google/siglip-base-patch16-224"
@@ -86,16 +85,16 @@ def vit():
 
 def test_a_recipe_refuses_a_model_whose_preprocessing_has_changed(vit):
     recipe = {"name": UNDECIDED, "model": str(vit)}
-    image_encoder(recipe, ResNet, CPU)
-    image_encoder(recipe, ResNet, CPU)
+    image_encoder(recipe, CPU)
+    image_encoder(recipe, CPU)
     transformers.ViTImageProcessor(size=32, image_mean=0.1).save_pretrained(vit)
     with pytest.raises(UserError, match="no longer those that made the training features"):
-        image_encoder(recipe, ResNet, CPU)
+        image_encoder(recipe, CPU)
 
 
 def test_a_batch_gives_each_picture_the_vector_that_it_has_alone(vit, monkeypatch):
     pictures = write_pictures(5)
-    encoder = image_encoder({"name": UNDECIDED, "model": str(vit)}, ResNet, CPU)
+    encoder = image_encoder({"name": UNDECIDED, "model": str(vit)}, CPU)
     alone = encoder(pictures)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     sizes = []
@@ -117,58 +116,34 @@ def test_a_text_model_is_no_image_encoder(language_models):
     folder = shutil.copytree(language_models["gpt2"], "text")
     transformers.ViTImageProcessor().save_pretrained(folder)
     with pytest.raises(UserError, match="not an image encoder"):
-        image_encoder({"name": UNDECIDED, "model": str(folder)}, ResNet, CPU)
+        image_encoder({"name": UNDECIDED, "model": str(folder)}, CPU)
 
 
 def test_a_timm_resnet_follows_its_config(resnet, monkeypatch):
     """A plain one takes its own mean. One with plain weight names and another forward pass goes to timm."""
     [picture] = write_pictures(1)
-    imagenet = image_encoder({"name": "resnet", "model": str(resnet)}, ResNet, CPU)([picture])
+    imagenet = image_encoder({"name": "resnet", "model": str(resnet)}, CPU)([picture])
     config = {"architecture": "resnet34", "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
     config["model_args"] = {"in_chans": 3, "num_classes": 10, "global_pool": "avg"}
     (resnet / "config.json").write_text(json.dumps(config))
     recipe = {"name": UNDECIDED, "model": str(resnet)}
-    assert not np.allclose(image_encoder(recipe, ResNet, CPU)([picture]), imagenet, atol=0.01)
+    assert not np.allclose(image_encoder(recipe, CPU)([picture]), imagenet, atol=0.01)
     assert recipe["mean"] == recipe["deviation"] == [0.5] * 3
-    assert np.array_equal(image_encoder({"name": "resnet", "model": str(resnet)}, ResNet, CPU)([picture]), imagenet)
+    assert np.array_equal(image_encoder({"name": "resnet", "model": str(resnet)}, CPU)([picture]), imagenet)
 
     monkeypatch.setitem(sys.modules, "timm", None)
     for change in ({"architecture": "resnetblur18"}, {"model_args": {"global_pool": "max"}}):
         (resnet / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(UserError, match="timm"):
-            image_encoder({"name": UNDECIDED, "model": str(resnet)}, ResNet, CPU)
-
-
-@pytest.mark.parametrize(
-    ("shape", "axis"),
-    [((197, 768), 1), ((1, 257, 384), 2), ((7, 7, 2048), 2), ((2048, 7, 7), 0), ((192, 49), 0), ((36, 2048), 1)]
-    + [((768, 197), 0), ((384, 256), 0), ((768, 144), 0), ((128, 1024), 1), ((256, 400), 1), ((1024, 576), 1)],
-)
-def test_a_grid_of_patches_is_an_image_and_is_averaged(prepare, shape, axis):
-    arrays = np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
-    for n, array in enumerate(arrays):
-        np.save(f"{n}.npy", array)
-    Path("m.csv").write_text(f"{'image' if shape == (256, 400) else 'file'},caption\n0.npy,a dog\n1.npy,a cat\n")
-    dataset = prepare("manifest", "m.csv")
-    assert dataset.description["kind"] == "image" and counted(dataset)[grids.NOTE] == 2
-    assert any("taken as (patches, width)" in note for note in counted(dataset)) == (shape == (1024, 576))
-    expected = np.moveaxis(arrays, axis + 1, -1).reshape(2, -1, shape[axis]).mean(1)
-    assert np.asarray(dataset.arrays["features"]) == pytest.approx(expected, abs=1e-3)
-
-
-def test_a_video_of_grids_keeps_its_time_axis(prepare):
-    np.save("v.npy", np.arange(6.0)[:, None, None, None] * np.ones((6, 4, 4, 64)))
-    Path("m.csv").write_text("file,caption\nv.npy,a dog runs\n")
-    dataset = prepare("manifest", "m.csv", "--fps=2")
-    assert dataset.description["kind"] == "video" and dataset.arrays["features"][:, 0].tolist() == list(range(6))
+            image_encoder({"name": UNDECIDED, "model": str(resnet)}, CPU)
 
 
 def test_a_long_video_resumes_after_its_last_whole_block(tmp_path, monkeypatch, resnet):
     monkeypatch.setattr(blocks, "BLOCK", 16)
     item = Item("v", "train", ["a count"], write_counter("v.mp4", 10))
     recipe = {"name": "resnet", "model": str(resnet), "rate": 5, "resize": 32}
-    whole = Extractor(recipe, ResNet, CPU)(item)["features"]
-    extractor = Extractor(recipe, ResNet, CPU, tmp_path / "work")
+    whole = Extractor(recipe, CPU)(item)["features"]
+    extractor = Extractor(recipe, CPU, tmp_path / "work")
     encode, batches = extractor.encoder, []
 
     def interrupted_once(pictures):

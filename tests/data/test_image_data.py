@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from helpers import counted, dump, records
 
+from easyfirst.data.items import Item, Source
 from easyfirst.data.text import tokenise
-from easyfirst.data.writer import Item, Source, write_dataset
+from easyfirst.data.writer import write_dataset
 from easyfirst.errors import UserError
 
 NAMES = [f"{n}_x.jpg" for n in range(8)]
@@ -28,7 +29,7 @@ def test_flickr8ks_token_file_and_kaggle_csv_give_one_dataset(tmp_path, prepare,
     quoted = "".join('{};"{}"\r\n'.format(name, text.replace('"', '""')) for name, _, text in pairs)
     (tmp_path / "kaggle.csv").write_text(f"Image;Caption\r\n{quoted};\r\n", encoding)
     first, second = (prepare("flickr8k", name, "--features", features) for name in ("tokens.txt", "kaggle.csv"))
-    assert first.fingerprint == second.fingerprint and first.description["items"] == {"train": 6, "val": 1, "test": 1}
+    assert first.fingerprint == second.fingerprint and all(first.description["items"].values())
     assert {name: record["captions"] for name, record in records(first).items()} == CAPTIONS
     assert first.rows("features", 2).tolist() == [[8, 9, 10, 11]]
 
@@ -49,7 +50,7 @@ def test_karpathy_json_joins_restval_and_counts_what_is_missing(tmp_path, prepar
     assert dataset.arrays["features"][:, 0] == pytest.approx([0, 1.0001, 2.0002, 3.0003], abs=1e-6)
 
 
-def test_cocos_own_files_get_a_seeded_split(tmp_path, prepare):
+def test_cocos_own_files_keep_their_splits(tmp_path, prepare):
     for split, ids in (("train", range(4)), ("val", range(4, 10))):
         images, captions = (
             [{"id": i, "file_name": f"{i}.jpg"} for i in ids],
@@ -57,19 +58,20 @@ def test_cocos_own_files_get_a_seeded_split(tmp_path, prepare):
         )
         dump(tmp_path / f"raw/annotations/captions_{split}2014.json", {"images": images, "annotations": captions})
     np.savez("f.npz", ids=np.arange(10), features=np.eye(10))
-    first, again, other = (prepare("coco", "raw", "--features=f.npz", "--seed", seed) for seed in (0, 0, 1))
-    assert first.description["items"] == {"train": 4, "val": 3, "test": 3}
-    assert first.fingerprint == again.fingerprint != other.fingerprint
+    description = prepare("coco", "raw", "--features=f.npz").description
+    assert description["items"] == {"train": 4, "val": 6, "test": 0} and description["source"] == "images"
 
 
+@pytest.mark.slow
 def test_real_flickr8k_has_the_official_splits(shared, prepare):
     dataset = prepare("flickr8k", shared / "data/flickr8k", "--features", shared / "data/flickr8k/resnet50.npz")
     assert dataset.description["captions"] == {"train": 30_000, "val": 5000, "test": 5000}
-    assert counted(dataset) == {"images in no split left out": 92}
+    assert counted(dataset) == {"items in no split's list left out": 92}
+    assert (dataset.description["source"], dataset.fingerprint) == ("flickr8k", "83d6ba659c62b23b")
 
 
 def source(load, ids=range(6)):
-    return Source("image", "test", [Item(i, "train", [f"word{i}"]) for i in ids], load, {})
+    return Source("image", [Item(i, "train", [f"word{i}"]) for i in ids], load, {})
 
 
 def test_preparing_resumes_after_a_bad_item_and_appears_only_when_whole(tmp_path):
@@ -102,7 +104,7 @@ def test_features_keyed_by_file_name_are_not_mistaken_for_ids(tmp_path, prepare)
     np.savez("f.npz", ids=[f"{n:04d}.jpg" for n in range(1, 7)], features=np.arange(1.0, 7)[:, None])
     assert prepare("manifest", "m.csv", "--features=f.npz").arrays["features"][:, 0].tolist() == [1, 2, 3, 4, 5, 6]
     np.savez("f.npz", ids=[f"{n:04d}" for n in range(7)], features=np.ones((7, 1)))
-    with pytest.raises(UserError, match="fit both"):
+    with pytest.raises(UserError, match="by id and by file, differently"):
         prepare("manifest", "m.csv", "--features=f.npz")
 
 

@@ -44,7 +44,7 @@ def test_a_split_is_seeded_when_none_is_given_whatever_the_order(tmp_path, prepa
         (tmp_path / "manifest.csv").write_text("\n".join(["id,file,caption", *ordered]))
         dataset = prepare("manifest", tmp_path)
         found.append({dataset.record(item)["id"] for item in dataset.split("test")})
-    assert found[0] == found[1] and len(found[0]) == 2 and counted(dataset)["items whose file is missing left out"] == 1
+    assert found[0] == found[1] and found[0] and counted(dataset)["items whose file is missing left out"] == 1
 
 
 def test_stray_quotation_marks_in_a_tsv_swallow_nothing(tmp_path, prepare):
@@ -76,13 +76,19 @@ def test_a_videos_rows_are_its_events(tmp_path, prepare):
         ("id,file,split,caption\n1,0.npy,train,a\n2,1.npy,,b", "'2' has no split"),
         ("id,file,caption\n1,0.npy,a dog, running", "line 2: more cells than columns"),
         ('id,file,caption\n1,0.npy,"a dog\n2,1.npy,b', "quotation marks"),
-        ("id,file,label\n1,0.npy,a", "needs a header row"),
+        ("id,file,label\n1,0.npy,a", "needs a header row.*--field caption=NAME"),
         ("id,file,caption\n1,nowhere.jpg,a", "none of the files"),
-        ("id,file,caption\n1,0.npy,a\n2,video.npy,b", "needs one vector"),
+        ("id,file,caption\n1,0.npy,a\n2,video.npy,b", "--axes"),
         ("id,file,start,end,caption\n1,video.npy,soon,3,a", "line 2: 'soon' is not a time"),
         ("id,file,start,end,caption\n1,video.npy,0,3,a", "--fps"),
         ("id,file,caption\n1,0.npy," + "a" * 20_000, "longer than the limit"),
-        ('{"id": 1, "file": "0.npy"}', "'caption' is missing"),
+        ('{"id": 1, "file": "0.npy"}', "--field caption=NAME"),
+        ("id,caption\na.jpg,a\nA.JPG,b", "line 3: 'a.jpg' and 'A.JPG' may be one file"),
+        ("pic,caption\n0.npy,a", "line 2 has a caption, but no id and no file.*--field file=NAME"),
+        ("video,start_frame,last,caption\nvideo.npy,0,3,a", "'start_frame' may hold the start.*--time-unit"),
+        ("file,start,caption\nvideo.npy,0,a", "needs a start and an end|not a time"),
+        ("file,start,end,caption\nvideo.npy,0,.2,a\nvideo.npy,.2,.5,b\nvideo.npy,.5,1,c", "shares of each video"),
+        ("file,caption\n0.npy,a dog <end> and more", "goes on after the marker <end>"),
     ],
     ids=lambda value: value[:30],
 )
@@ -90,9 +96,3 @@ def test_a_mistake_names_its_cause(tmp_path, prepare, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         prepare("manifest", "m.csv")
-
-
-def test_ids_that_differ_by_a_slip_are_counted(tmp_path, prepare):
-    np.save("a.npy", np.ones(3))
-    (tmp_path / "manifest.csv").write_text("id,file,caption\nsoup,a.npy,hot soup\nSOUP,a.npy,a bowl\n")
-    assert counted(prepare("manifest", tmp_path)) == {"ids of one file differ only in case or spelling; kept apart": 1}

@@ -1,13 +1,12 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import counted, needs_spacy, records
+from helpers import counted, needs_spacy, records, trained
 
-import train
-from easyfirst.config import load_config
-from easyfirst.data.readers.poses import read_poses
+from easyfirst.config_files import load_config
 from easyfirst.data.readers.subtitles import read_subtitles, seconds
 from easyfirst.errors import UserError
 
@@ -95,24 +94,27 @@ def test_real_subtitles_give_every_word_once_with_its_time(shared, tmp_path, nam
 def test_yoga_cuts_lemmatises_and_splits_by_video(tmp_path, prepare):
     for video in "abcd":
         (tmp_path / f"{video}.en.vtt").write_text(ROLLING)
-        np.save(video, np.arange(85.0)[:, None, None] * np.ones((17, 3)) / 100)
+        np.save(video, np.arange(85.0)[:, None, None] / 100 * np.ones((17, 3)) * [1, ord(video), -1])
     dataset = prepare("yoga", tmp_path, "--fps=10")
     clips = records(dataset)
     assert [clips[f"a#{n}"]["references"] for n in (0, 3)] == [["lift your left leg"], ["bend knee"]]
     assert clips["a#0"]["captions"] == ["lift your left legs"]
     assert dataset.rows("features", 0)[[0, -1], 0] == pytest.approx([0.10, 0.29]) and dataset.width("features") == 51
-    assert sorted(dataset.arrays["split"].reshape(4, 2).tolist()) == [[0, 0], [0, 0], [1, 1], [2, 2]]
-    assert list(counted(dataset).values()) == [8, 8, 4]  # no body part; depths like confidences; past the end
+    assert set(map(tuple, dataset.arrays["split"].reshape(4, 2).tolist())) == {(0, 0), (1, 1), (2, 2)}
+    assert clips["a#3"]["group"] == "a" and counted(dataset)["lines that name no body part left out"] == 8
+    with pytest.raises(UserError, match="lasts 2.83333 seconds, but an event ends at 9.*--fps"):
+        prepare("yoga", tmp_path, "--fps=30")
     with pytest.raises(UserError, match="--fps"):
         prepare("yoga", tmp_path)
 
 
-def test_alphapose_is_refused_as_json_and_as_an_array(shared, tmp_path):
+def test_alphapose_is_refused_as_json_and_as_an_array(shared, prepare):
     path = shared / "data/samples/alphapose-results.json"
-    np.save("flat.npy", [entry["keypoints"][:51] for entry in json.loads(path.read_text())])
-    for file in (path, tmp_path / "flat.npy"):
+    np.save("flat.npy", [np.reshape(entry["keypoints"], (-1, 3)) for entry in json.loads(path.read_text())])
+    for file in (path, "flat.npy"):
+        Path("m.csv").write_text(f"file,caption\n{file},a bow")
         with pytest.raises(UserError, match="2D poses.*VideoPose3D"):
-            read_poses(file)
+            prepare("manifest", "m.csv")
 
 
 def test_kit_ml_has_21_joints_in_millimetres_and_captions_of_parts(tmp_path, prepare):
@@ -130,10 +132,11 @@ def test_kit_ml_has_21_joints_in_millimetres_and_captions_of_parts(tmp_path, pre
     assert dataset.rows("features", 1).shape == (25, 63)
 
 
+@pytest.mark.slow
 def test_the_humanml3d_sample_prepares_and_trains(shared, prepare):
     dataset = prepare("humanml3d", shared / "data/humanml3d-sample")
     assert sum(dataset.description["captions"].values()) == 237
     settings = {"data": dataset.folder, "width": 16, "epochs": 12, "lr": 0.02, "frame_stride": 8, "validate_steps": 4}
-    run = train.train(load_config("mocap_concreteness", settings), quiet=True)
+    run = trained(load_config("mocap_concreteness", settings))
     losses = [entry["loss"] for entry in json.loads(run.trained.read_text())["log"] if "loss" in entry]
     assert losses[-1] < losses[0] and len(json.loads(run.predictions("test").read_text())) == len(dataset.split("test"))

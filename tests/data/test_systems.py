@@ -32,6 +32,7 @@ def paragraphs(right, seed):
     return {"results": {name: [{"sentence": text}] for name, text in guesses(right, seed).items()}}
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_table_verdicts_and_report(no_java):
     files = {
         name: [dump(Path(f"{name}{seed}.json"), paragraphs(right, seed + 10 * len(name))) for seed in range(3)]
@@ -64,7 +65,7 @@ def test_one_file_a_system_gives_the_test_sets_interval_and_no_verdict(no_java):
     ]
     error = (sum((gap - sum(gaps) / 60) ** 2 for gap in gaps) / 60 / 60) ** 0.5
     assert verdict["high"] - verdict["effect"] == pytest.approx(1.96 * error, rel=0.1)
-    assert "another seed" in str(found) and "another seed" in found.report.read_text()
+    assert "a verdict needs two or more files" in str(found)
 
 
 def test_files_that_repeat_are_no_evidence_of_steady_seeds(no_java):
@@ -86,8 +87,8 @@ def test_images_are_compared_on_the_same_ones(monkeypatch):
     references = {name: [text, text] for name, text in TRUTH.items()}
     systems = {"base": [coco(0.6, 0), coco(0.6, 1)], "mine": [coco(0.9, 2), coco(0.9, 3)]}
     found = easyfirst.compare(systems, references, "out", metric="bleu4", margin=500)
-    assert found.verdicts[0]["verdict"] == "negligible" and "10 reference images" in str(found)
-    with pytest.raises(UserError, match="no prediction for 1 images"):
+    assert found.verdicts[0]["verdict"] == "negligible" and "10 items of the references" in str(found)
+    with pytest.raises(UserError, match="no prediction for 1 items"):
         easyfirst.compare({"base": coco(0.6, 0), "mine": coco(0.9, 2)[1:]}, references, "out")
 
 

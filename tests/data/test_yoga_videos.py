@@ -7,23 +7,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import counted, hub_model, needs_spacy, records, run
-from test_decoding import write_counter
-from test_download import CHECKSUM, CONTENT, server  # noqa: F401
+from helpers import counted, hub_model, needs_spacy, records, run, trained
+from made_videos import write_counter
 
-import caption
+import easyfirst
 import prepare_data
-import train
-from easyfirst.config import load_config
+from easyfirst.config_files import load_config
 from easyfirst.data.dataset import Dataset
-from easyfirst.data.media import pose_estimation, pose_windows, transcription, yoga_videos
+from easyfirst.data.items import Skip, Tally
+from easyfirst.data.media import pose_windows, transcription, yoga_videos
 from easyfirst.data.media.decoding import read_frames, read_sound
 from easyfirst.data.media.pose_estimation import JOINTS, PoseEstimator, main_people
-from easyfirst.data.readers.poses import by_name
+from easyfirst.data.readers.spoken_lines import by_name
 from easyfirst.data.readers.subtitles import read_subtitles
-from easyfirst.data.writer import Skip, Tally
 from easyfirst.errors import UserError
 
+pytestmark = pytest.mark.media
 Image, av, _ = (pytest.importorskip(name) for name in ("PIL.Image", "av", "mediapipe"))
 AT = {name: n for n, name in enumerate(JOINTS)}
 Y = 1
@@ -110,13 +109,13 @@ def test_a_pose_run_captions_a_raw_video(tree_pose, clips):
     config = load_config(
         "yoga_vanilla", {"data": tree_pose.folder, "width": 16, "epochs": 1, "min_count": 1, "splits": []}
     )
-    folder = train.train(config, quiet=True).folder
-    trained = caption.load(folder, "cpu")
-    [windows] = trained.describe([clips / "warrior.mp4"])
+    folder = trained(config).folder
+    loaded = easyfirst.load(folder, "cpu")
+    [windows] = loaded.describe([clips / "warrior.mp4"])
     assert [(round(w["start"]), round(w["end"])) for w in windows] == [(3 * n, 3 * n + 3) for n in range(6)]
     with pytest.raises(UserError, match="no segment of x.mp4 shows a person"):
-        trained.describe([write_counter("x.mp4", 2)])
-    assert "their subtitles" in run("caption.py", "--run", folder, "x.mp4", "--out=x.vtt", status=1).stderr
+        loaded.describe([write_counter("x.mp4", 2)])
+    assert "taken for the subtitles" in run("caption.py", "--run", folder, "x.mp4", "--out=x.vtt", status=1).stderr
 
 
 def test_frames_with_nobody_or_several_are_counted(clips):
@@ -164,15 +163,6 @@ def test_estimated_poses_are_turned_to_a_runs_axes_or_refused():
     for upright in ([0, 1500, 0], [0, 0, 1.5]):
         with pytest.raises(UserError, match="not in metres with y up or down"):
             pose_windows.turn_to(upright)
-
-
-def test_the_pose_model_is_downloaded_once_and_must_be_one(server, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(pose_estimation, "MODEL_URL", f"{server.url}/pose.task")
-    monkeypatch.setattr(pose_estimation, "MODEL_SHA256", CHECKSUM)
-    assert pose_estimation.model_file(None).read_bytes() == CONTENT
-    with pytest.raises(UserError, match="is not a pose landmarker's .task file"):
-        PoseEstimator({"rate": 1}, None)
-    assert len(server.starts) == 1
 
 
 @needs_spacy

@@ -61,15 +61,16 @@ def _find_files(items: list[Item], folder: Path, kind: str) -> bool:
         given = tuple({_suffix(item) for item in items} & set(SUFFIXES))
         by_kind: dict[str, list[tuple[str, ...]]] = {"video": [VIDEO_SUFFIXES], "image": [IMAGE_SUFFIXES], "pose": []}
         choices = [given] if given else [*by_kind.get(kind, [VIDEO_SUFFIXES, IMAGE_SUFFIXES]), ARRAY_SUFFIXES]
+        wanted = [Item(item.name or item.id, "", []) for item in items]  # by file where one is named, else by id
         candidates = ([file for file in files if file.suffix.lower() in suffixes] for suffixes in choices)
-        found = next(filter(None, (arrays.locate(items, folder, some) for some in candidates)), None)
+        found = next(filter(None, (arrays.locate(wanted, folder, some) for some in candidates)), None)
         if not found:
             raise UserError(
                 f"none of the files is under {folder}, such as {items[0].name or items[0].id}. "
                 "Put them there, or give their features with --features."
             )
         for item in items:
-            item.file = found.get(item.id)
+            item.file = found.get(item.name or item.id)
     for item in items:
         item.left_out = "" if item.file and item.file.is_file() else "whose file is missing"
     return must_search
@@ -93,7 +94,7 @@ def _check_events(items: list[Item], kind: str, reader: Reader, path: Path, is_l
         reader.refuse_lookalike("start")
     for item in items:
         needs_times = timed or is_listed or _suffix(item) in SUBTITLE_SUFFIXES
-        if kind == "video" and item.captions and not item.spans and needs_times:
+        if kind == "video" and any(item.captions) and not item.spans and needs_times:
             raise UserError(f"{path}: the video {item.id!r} needs a start and an end for each sentence.")
         if kind == "pose" and len(set(item.spans or ())) > 1:
             raise UserError(f"{path}: the pose clip {item.id!r} has several spans. Give each cut its own id.")

@@ -21,6 +21,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _NO_VALUE = ("", "nan", "none", "null", "n/a", "#n/a", "<na>")  # what data frames and spreadsheets write for a blank
+_CONTROL_CODES = re.compile(r"\x00|\x1b\[[\d;]*m")  # a NUL, or a terminal's colour
 _END = r"<(?:end|eos|/s|end_of_utterance)>|\[eos\]|<\|(?:end|endoftext|im_end)\|>|\bendseq\b"
 _MARKER = rf"{_END}|<(?:start|bos|sos|s|pad)>|\[(?:bos|sos|cls|sep|pad)\]|<\|(?:start|startoftext)\|>|\bstartseq\b"
 _MARKERS = re.compile(rf"(?:\s*(?:{_MARKER}))+\s*", re.IGNORECASE)
@@ -81,7 +82,7 @@ def unpacked(cell: Any) -> Any:
 def text(value: object) -> str:
     if isinstance(value, list | tuple | dict | bool):
         raise UserError(f"a caption must be text, not {value!r:.60}.")
-    return "" if str(value).strip().lower() in _NO_VALUE else str(value)
+    return "" if str(value).strip().lower() in _NO_VALUE else _CONTROL_CODES.sub("", str(value))
 
 
 def without_markers(caption: str) -> str:

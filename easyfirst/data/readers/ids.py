@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
@@ -16,7 +17,7 @@ Value = TypeVar("Value")
 
 def _plain(name: str) -> tuple[str, ...]:
     """Split a path, and drop its letter case, suffix, leading zeros and ActivityNet's or COCO's prefix."""
-    *folders, last = name.strip().lower().replace("\\", "/").removeprefix("./").split("/")
+    *folders, last = unicodedata.normalize("NFC", name).strip().lower().replace("\\", "/").removeprefix("./").split("/")
     while last.endswith(SUFFIXES):
         last = last.rpartition(".")[0]
     last = re.sub(r"^(v_)+|^coco_[a-z]+\d{4}_", "", last)

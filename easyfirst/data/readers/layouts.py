@@ -79,7 +79,7 @@ def content_rows(content: Any, where: str, names: Names) -> Iterator[Row]:
     wrapper = next((name for name in _WRAPPERS if isinstance(content.get(name), list | Mapping)), None)
     if join:
         yield from _joined(content, join, where)
-    elif keys and not by_name.keys().isdisjoint(names.captions):
+    elif len(keys) > 1 or (keys and not by_name.keys().isdisjoint(names.captions)):
         are_columns = isinstance(keys[0], list | Mapping)
         yield from _columns_as_rows(content, where) if are_columns else [(where, dict(content))]
     elif wrapper:
@@ -123,7 +123,7 @@ def _named_lines(lines: list[str], pattern: re.Pattern[str], path: Path) -> Iter
 
 def file_rows(path: Path, names: Names) -> Iterator[Row]:
     """Read JSON, JSON Lines, a table with a header, lines of a name and a caption, or a caption a line."""
-    text = read_text(path)
+    text = re.sub(r"\A```\w*(?=\n.)|(?<=\n)```\s*\Z", "", read_text(path))  # without a Markdown fence
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json_rows(text, path, names)
@@ -136,11 +136,11 @@ def file_rows(path: Path, names: Names) -> Iterator[Row]:
         return ((f"{path}, line {n}", dict(row)) for n, row in table)
 
     lines = text.removesuffix("\n").split("\n")
-    first = next((line for line in lines if line.strip()), "")
+    first, *top = [line for line in lines[:10] if line.strip()] or [""]
     for pattern in (_NUMBERED_LINE, _NAMED_LINE) if is_table else (_NUMBERED_LINE, _NAMED_LINE, _TABBED_LINE):
-        if pattern.fullmatch(first):
+        if pattern.fullmatch(first) or any("\t" in line and pattern.fullmatch(line) for line in top):
             return _named_lines(lines, pattern, path)
-    if is_table or not first:
+    if is_table or not text.strip():
         raise UserError(
             f"{path} needs a header row that names a column of captions, and begins with {first!r:.80}. "
             "Name that column with --field caption=NAME, and the one of ids or files with --field id=NAME."

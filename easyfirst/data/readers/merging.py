@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from easyfirst.data.items import IMAGE_SUFFIXES, SUBTITLE_SUFFIXES, VIDEO_SUFFIXES, Item, Span, Tally
+from easyfirst.data.items import IMAGE_SUFFIXES, SUBTITLE_SUFFIXES, SUFFIXES, VIDEO_SUFFIXES, Item, Span, Tally
 from easyfirst.data.readers.records import Record
 from easyfirst.errors import UserError
 
@@ -61,18 +61,20 @@ def _add(first: Item, item: Item, where: str) -> None:
 
 
 def merge(records: Iterable[Record], folder: Path) -> list[Item]:
+    """Make an item of each id. Ids of one file that differ only by a slip, such as their case, are one id."""
     merged: dict[str, Item] = {}
-    spellings: dict[tuple[str, str], Item] = {}
+    spellings: dict[tuple[str, str], str] = {}
     for record in records:
         item = _item(record, folder)
-        first = merged.setdefault(str(item.id), item)
+        key = unicodedata.normalize("NFC", str(item.id))
+        plain = unicodedata.normalize("NFKC", key).casefold().strip(". ")
+        if item.name:
+            key = spellings.setdefault((item.name, plain), key)
+        elif plain.endswith(SUFFIXES) and spellings.setdefault(("", plain), key) != key:
+            raise UserError(f"{record.where}: {spellings['', plain]!r} and {key!r} may be one file. Spell them alike.")
+        first = merged.setdefault(key, item)
         if first is not item:
             _add(first, item, record.where)
-            continue
-        spelling = unicodedata.normalize("NFKC", str(item.id)).casefold().strip(". ")
-        alike = spellings.setdefault((item.name, spelling), item)
-        if alike is not item and (item.name or spelling.endswith((*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))):
-            raise UserError(f"{record.where}: {alike.id!r} and {item.id!r} are ids of one file. Spell them alike.")
     return list(merged.values())
 
 

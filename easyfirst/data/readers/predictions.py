@@ -120,8 +120,8 @@ class References:
 
         names = {str(item.id): str(item.id) for item in items}
         if self.texts:
-            names |= self.match(list(names), _other_ids(records).get("file", {}), label)
-        for column, found in _other_ids(records).items():
+            names |= self.match(list(names), {item.name: str(item.id) for item in items if item.name}, label)
+        for column, found in _other_ids(record for record in records if str(record.id) in names).items():
             self.other_ids.setdefault(column, {}).update({value: names[name] for value, name in found.items()})
         for item in items:
             name = names[str(item.id)]

@@ -108,6 +108,7 @@ class Reader:
         self.line_ids = line_ids
         self.tally = tally or Tally()
         self.files: list[Path] = []  # those read
+        self.label = ""  # what errors call the source
         self.folder = Path()  # where the records' paths start
         self.by_folder = False  # each split's table lies in its own folder, where its paths start
         self.listed_folder = False  # the records are those of a folder's files, so a new file would add one
@@ -337,6 +338,7 @@ class Reader:
     def read_splits(self, splits: Mapping[Path, str], folder: Path) -> list[Record]:
         """Read a file for each split, all of them under `folder`."""
         self.folder = folder
+        self.label = str(folder)
         records = []
         for file, split in splits.items():
             for record in self._file(file):
@@ -346,6 +348,7 @@ class Reader:
 
     def read(self, source: Any, label: str = "") -> list[Record]:
         """Read a file, a folder, or what a JSON file would hold, which errors then call `label`."""
+        self.label = str(source) if isinstance(source, str | Path) else label
         if not isinstance(source, str | Path):
             return self._records(layouts.content_rows(source, label, self.header))
         path = Path(source)
@@ -392,10 +395,9 @@ class Reader:
             is_text = name != "prediction" or any(re.search(r"[^\W\d]{2}", value) for value in values)
             if values and is_text and (holds_splits or re.search(_LOOKALIKES[name], column_name(column))):
                 also = " and --field end=NAME, with --time-unit unless they are seconds" if name == "start" else ""
-                where = self.files[0] if self.files else "the records"
                 raise UserError(
-                    f"{where}: the column {column!r} may hold the {name}. If it does, add --field {name}={column}{also}; "
-                    f"if not, add --field {name}= with nothing after it."
+                    f"{self.label}: the column {column!r} may hold the {name}. If it does, add "
+                    f"--field {name}={column}{also}; if not, add --field {name}= with nothing after it."
                 )
 
     def refuse_absent_columns(self, fields: Iterable[str]) -> None:

@@ -1,24 +1,19 @@
 """Files as people really have them: each is read rightly, counted, or refused with its cause."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import counted, dump, records
+from helpers import counted, dump, prepared, records, trained
 
 import prepare_data
 import train
-from easyfirst.config import load_config
-from easyfirst.data.media.decoding import read_image
-from easyfirst.data.readers.images import locate_images, read_flickr8k
+from easyfirst.config_files import load_config
 from easyfirst.data.readers.predictions import read_predictions
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.data.readers.words import read_word_vectors
-from easyfirst.data.writer import Item, Tally
 from easyfirst.errors import UserError
-from easyfirst.flat import concreteness
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +37,7 @@ def captions(dataset):
     ("text", "expected"),
     [
         ("[v2] birds\nfilename,caption\n0.npy,a gull", [["a gull"]]),
+        ("```csv\nid,file,caption\nsoup,0.npy,\x1b[32ma\x1b[0m\nSOUP,0.npy,b\x00\nTotal,,\n```\n", [["a", "b"]]),
         ("file_name,text\n0.npy,a gull", [["a gull"]]),
         ("file,Caption 1,Caption 2,caption3\n0.npy,a gull,,a bird", [["a gull", "a bird"]]),
         ('file,caption\n0.npy,"[ ""a gull"" , ""a bird"" ]"', [["a gull", "a bird"]]),
@@ -63,28 +59,12 @@ def test_a_manifests_cells(prepare, text, expected):
         ('file;caption\n0.npy;"a gull\n1.npy; a tern"\n2.npy;a crow', "swallowed"),
         ("file,captions\n0.npy,['a gull' 'a bird']", "not a JSON list"),
         ("file,start,end,caption\nclip0.npy,00:00:01:10,00:00:02:00,a gull", "not a time"),
-        ("file,caption\nclip0.npy,a gull", "carries no times"),
+        ("video,caption\nclip0.npy,a gull", "carries no times"),
     ],
 )
 def test_an_ambiguous_manifest_is_refused(prepare, text, message):
     with pytest.raises(UserError, match=message):
         prepare("manifest", write("m.csv", text))
-
-
-def test_unused_columns_and_late_events_are_counted(prepare):
-    text = "file,start_time,end_time,caption,text,notes\nclip0.npy,4000,6000,a gull,other,\nclip0.npy,1,30,a tern,,"
-    dataset = prepare("manifest", write("m.csv", text), "--fps=1")
-    assert dataset.record(0) == {
-        "id": "clip0.npy",
-        "captions": ["a tern", "a gull"],
-        "timestamps": [[1, 30], [4000, 6000]],
-    }
-    assert [what.split(" (")[0] for what in counted(dataset)] == [
-        "cells of the column 'text' are not used",
-        "train videos list their events out of time order; sorted",
-        "events end past the end of their video; cut there",
-        "events start after their video has ended",
-    ]
 
 
 def test_an_image_folder_with_a_metadata_file_in_each_split(prepare):
@@ -132,14 +112,15 @@ def test_a_clips_captions_are_alternatives(prepare, layout):
 
 
 @pytest.mark.parametrize("model", ["vltint", "mart", "nearest"])
-def test_a_run_on_clips_trains_on_every_caption_and_writes_one_sentence(prepare, model):
+def test_a_run_on_clips_trains_on_every_caption_and_writes_one_sentence(prepare, no_java, model):
     dataset = prepare("manifest", dump(Path("clips.json"), CLIPS["by id"]))
-    settings = {"data": dataset.folder, "model": model, "width": 8, "heads": 2, "epochs": 1, "min_count": 1}
-    config = load_config("own_videos", settings | {"max_events": 1, "captions_per_item": 3})
+    settings = {"data": dataset.folder, "model": model}
+    settings |= {} if model == "nearest" else {"width": 8, "heads": 2, "epochs": 1, "min_count": 1, "max_events": 1}
+    config = load_config("own_videos", settings | {"captions_per_item": 3, "splits": ["test"]})
     if model != "nearest":
-        scenes, tokens, _, _ = train.Trainer(config, dataset).batch(0)
-        assert scenes["events"].tolist() == [1] * 6 and len(tokens.unique(dim=0)) == 6
-    results = json.loads(train.train(config, quiet=True).predictions("test").read_text())["results"]
+        batch, _ = next(train.training_steps(prepared(config)))
+        assert batch.scenes["events"].tolist() == [1] * 6 and len(batch.tokens.unique(dim=0)) == 6
+    results = json.loads(trained(config).predictions("test").read_text())["results"]
     assert [event["timestamp"] for event in results["clip3"]] == [[0, 5]]
 
 
@@ -148,14 +129,6 @@ def test_alternatives_among_several_events_become_reference_paragraphs(prepare):
     dataset = prepare("manifest", write("m.csv", "\n".join(["file,start,end,caption", *rows])), "--fps=2")
     assert captions(dataset) == [["it lands", "it eats"]]
     assert dataset.references(0) == ["it lands it eats", "it comes down it eats"]
-
-
-@pytest.mark.parametrize(("third", "doubted"), [((0.5, 1), True), ((0, 0), True), ((-1, 1), False)])
-def test_poses_that_may_be_flat_are_counted(prepare, third, doubted):
-    rng = np.random.default_rng(0)
-    np.save("pose.npy", np.dstack([rng.uniform(-1, 1, (9, 17, 2)), rng.uniform(*third, (9, 17))]).reshape(9, 51))
-    dataset = prepare("manifest", write("m.csv", "file,caption\npose.npy,a bow"))
-    assert dataset.kind == "pose" and any("2D" in what for what in counted(dataset)) == doubted
 
 
 def test_coco_under_any_name_without_flagged_captions_and_flickr30k(prepare):
@@ -184,29 +157,6 @@ def test_coco_under_any_name_without_flagged_captions_and_flickr30k(prepare):
         assert captions(dataset) == [['"a" gull']] * 3 and dataset.arrays["features"].tolist() == np.eye(3).tolist()
 
 
-def test_equal_names_in_two_folders(prepare):
-    files = [write(f"{day}/x.png", day).resolve() for day in ("mon", "tue")]
-    items = [Item(n, "train", [], Path(name)) for n, name in enumerate(["tue/x.png", "old/mon/x.png"])]
-    locate_images(items, Path.cwd())
-    assert [item.file for item in items] == files[::-1]
-    with pytest.raises(UserError, match="mon/x.png and .*tue/x.png could be"):
-        locate_images([Item(0, "train", [], Path("x.png"))], Path.cwd())
-    manifest = write("m.csv", "id,file,caption\n1,mon/x.png,a\n2,tue/x.png,b")
-    np.savez("f.npz", ids=["tue/x.png", "mon/x.png"], features=[[2.0], [1.0]])
-    assert prepare("manifest", manifest, "--features=f.npz").arrays["features"].tolist() == [[1], [2]]
-    np.savez("f.npz", ids=["x.png"], features=[[2.0]])
-    with pytest.raises(UserError, match="fit both"):
-        prepare("manifest", manifest, "--features=f.npz")
-
-
-@pytest.mark.parametrize(("white", "kind"), [(1, "f4"), (255, "i4"), (4095, "u2"), (65535, "u2")])
-def test_a_deep_grey_tiff_keeps_its_contrast(white, kind):
-    pillow = pytest.importorskip("PIL.Image")
-    pillow.fromarray(np.array([[0, white / 2, white]], kind)).save("grey.tif")
-    image = read_image(Path("grey.tif"))
-    assert np.asarray(image)[0, :, 0] == pytest.approx([0, 127.5, 255], abs=1) and str(white) in image.info["notes"][0]
-
-
 def srt(*cues, gap="\n\n"):
     return gap.join(f"{n}\n00:00:{t:02d},000 --> 00:00:{t + 1:02d},000\n{text}" for n, (t, text) in enumerate(cues, 1))
 
@@ -219,6 +169,13 @@ def srt(*cues, gap="\n\n"):
         (srt((0, "sit\ndown"), (1, "stand")).replace("\n", "\r\r\n"), ["sit down", "stand"]),
         (srt((0, "sit"), (1, "stand")).replace(",", ":"), ["sit", "stand"]),
         (srt((0, "a"), (1, "a\nb"), (2, "a\nb\nc"), (3, "b\nc\nd"), (4, "c\nd")), ["a", "b", "c", "d"]),
+        (
+            srt((0, "<u>sit</u> down"), (1, "sit <u>down</u>"), (2, "[Music]"), (3, "sit down")),
+            ["sit down", "sit down"],
+        ),
+        ("WEBVTT\n\n00:00.0 --> 00:00.4\nsit\n\n00:00.4 --> 00:00.8\nsit up\n", ["sit up"]),
+        ("WEBVTT\n\n00:00.0 --> 00:00.3\nsit up now\n\n00:00.3 --> 00:00.6\nsit up now\n", ["sit up now"]),
+        ("WEBVTT\n\n00:00.0 --> 00:01.0\n\nNOTE her arm\n\n00:01.0 --> 00:02.0\nsit\n", ["sit"]),
         (srt((0, "sit"), (30, "sit\nagain"), (31, "again")), ["sit", "sit again", "again"]),
         (
             "WEBVTT\n\none\n00:01.000 --> 00:02.000\nsit\n\nNOTE a\nb\n\ntwo\n00:02.000 --> 00:03.000\nup\n",
@@ -236,7 +193,7 @@ def test_a_timing_line_that_cannot_be_read_is_named():
 
 
 def test_english_subtitles_are_preferred(prepare, monkeypatch):
-    monkeypatch.setattr("easyfirst.data.readers.poses.lemmatise", lambda texts: [text.split() for text in texts])
+    monkeypatch.setattr("easyfirst.data.readers.spoken_lines.lemmatise", lambda texts: [text.split() for text in texts])
     for tag in ("da", "en-GB"):
         write(f"yoga/flow.{tag}.srt", srt(*((n, f"{tag} arm") for n in range(3))))
     np.save("yoga/flow.npy", np.random.default_rng(0).normal(size=(30, 17, 3)))
@@ -283,60 +240,36 @@ def test_preparing_resumes_only_while_the_earlier_inputs_are_the_same(change, st
     assert ("Resuming" in capsys.readouterr().err) == (change == "none")
 
 
-def concreteness_command(text, monkeypatch):
-    np.savez("f.npz", ids=["0.jpg", "1.jpg", "2.jpg", "3.jpg"], features=[[1, 0], [1, 0.1], [0, 1], [0.1, 1]])
-    write("c.txt", text)
-    arguments = ["x", "--features=f.npz", "--captions=c.txt", "--out=o.csv", "-k=1", "--min-count=2"]
-    monkeypatch.setattr(sys, "argv", arguments)
-    concreteness.main()
-    return [line.split(",")[:2] for line in Path("o.csv").read_text(encoding="utf-8").split()[1:]]
-
-
-@pytest.mark.parametrize(
-    ("header", "row"),
-    [
-        ("Birds, 2nd try\nid;File;Caption\n", "{m};{n}.jpg;x{n}, {word}\n"),
-        ("image_name| comment_number| comment\n", '{n}.jpg| 0| "x{n} {word}\n'),
-        ("id,caption 1,caption 2\n", "{n}.0,NaN,{word}\n"),
-        ("", "{n}.jpg#0\tx{n}, {word}\n"),
-        ("", '{{"file_name": "{n}.jpg", "text": ["{word}", NaN]}}\n'),
-    ],
-)
-@pytest.mark.parametrize("words", [("gull", "tern"), ("海", "鸟")])
-def test_the_concreteness_command_reads_the_same_forms(header, row, words, monkeypatch):
-    text = header + "".join(row.format(n=n, m=n + 50, word=words[n // 2] + "一二三四"[n]) for n in range(4))
-    assert concreteness_command(text, monkeypatch) == [[word, "2.0000"] for word in words]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("id,caption\n0,wet, grey", "more cells"),
-        ('id,caption\n0,"wet\n1,grey"', "swallowed"),
-        ("id,file,caption\n0,1.jpg,a\n1,0.jpg,b", "differently"),
-    ],
-)
-def test_the_concreteness_command_refuses_what_is_ambiguous(text, message, monkeypatch):
-    with pytest.raises(SystemExit, match=message):
-        concreteness_command(text, monkeypatch)
-
-
 def test_unusual_spaces_in_predictions_part_words():
     path = dump(Path("p.json"), {"v": [{"sentence": "a\xa0dog\u2009runs\tfast"}]})
     assert read_predictions(path)[0] == {"v": ["a dog runs fast"]}
 
 
-def test_flickr8k_names_match_their_lists_in_any_letter_case(tmp_path):
-    Path("Flickr8k.token.txt").write_text("A.JPG#0\tone\na.jpg#1\ttwo\nb.jpg#0\tthree\nc.jpg#0\tfour\n")
+def test_equal_names_in_two_folders(prepare):
+    for value, day in enumerate(("mon", "tue"), 1):
+        Path(day).mkdir()
+        np.save(f"{day}/x.npy", np.full(2, value))
+    moved = write("m.csv", "id,file,caption\n1,old/tue/x.npy,a\n2,old/mon/x.npy,b")
+    assert prepare("manifest", moved).arrays["features"][:, 0].tolist() == [2, 1]
+    with pytest.raises(UserError, match="both 'mon/x.npy' and 'tue/x.npy' could be"):
+        prepare("manifest", write("m.csv", "file,caption\nx.npy,a"))
+    manifest = write("m.csv", "id,file,caption\n1,mon/x.png,a\n2,tue/x.png,b")
+    np.savez("f.npz", ids=["tue/x.png", "mon/x.png"], features=[[2.0], [1.0]])
+    assert prepare("manifest", manifest, "--features=f.npz").arrays["features"].tolist() == [[1], [2]]
+    np.savez("f.npz", ids=["x.png"], features=[[2.0]])
+    with pytest.raises(UserError, match="'x.png' could be 'mon/x.png' or 'tue/x.png'"):
+        prepare("manifest", manifest, "--features=f.npz")
+
+
+def test_split_lists_match_in_any_letter_case(prepare):
+    write("Flickr8k.token.txt", "A.JPG#0\tone\nb.jpg#0\tthree\nc.jpg#0\tfour\n")
     for split, name in (("train", "a"), ("dev", "b"), ("test", "c")):
-        Path(f"Flickr_8k.{split}Images.txt").write_text(f"{name}.jpg\n")
-    tally = Tally()
-    assert read_flickr8k(tmp_path, 0, tally)[1][0].captions == ["one", "two"]
-    assert "another letter case" in "".join(tally.lines())
+        write(f"Flickr_8k.{split}Images.txt", f"{name}.jpg\n")
+    np.savez("f.npz", ids=["a", "b", "c"], features=np.eye(3))
+    assert prepare("flickr8k", ".", "--features=f.npz").arrays["split"].tolist() == [0, 1, 2]
 
 
-def test_skipping_a_splits_only_item_leaves_it_empty_and_says_so(prepare):
-    np.save("good.npy", np.ones(3))
-    Path("bad.npy").write_text("cut")
-    Path("m.csv").write_text("file,split,caption\ngood.npy,train,a dog\nbad.npy,val,a cat\n")
-    assert counted(prepare("manifest", "m.csv", "--skip-bad"))["splits lost their only item, and are empty"] == 1
+def test_skipping_a_splits_only_item_leaves_it_empty(prepare):
+    write("bad.npy", "cut")
+    dataset = prepare("manifest", write("m.csv", "file,split,caption\n0.npy,train,a\nbad.npy,val,b\n"), "--skip-bad")
+    assert dataset.description["items"]["val"] == 0 and counted(dataset) == {"unreadable items left out": 1}

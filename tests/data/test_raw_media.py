@@ -7,14 +7,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
-from helpers import counted, hub_model, records, run
+from helpers import counted, hub_model, records, run, trained
 
-import train
-from easyfirst.config import load_config
+from easyfirst.config_files import load_config
 from easyfirst.data.media import decoding
 from easyfirst.data.readers.subtitles import read_subtitles
 from easyfirst.errors import UserError
 
+pytestmark = pytest.mark.media
 Image, av = (pytest.importorskip(name) for name in ("PIL.Image", "av"))
 COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250)}
 
@@ -113,31 +113,13 @@ def test_caption_gives_a_raw_image_the_caption_of_its_prepared_features(tmp_path
         "id,file,split,caption\n" + "".join(f"{f},{f},{s},a {c} wall\n" for f, c, s in rows)
     )
     dataset = prepare("manifest", "m.csv", "--encoder", resnet, "--resize=24")
-    done = train.train(
-        load_config("own_images", {"data": dataset.folder, "width": 32, "lr": 0.02, "lr_decay": 1}), quiet=True
-    )
+    done = trained(load_config("own_images", {"data": dataset.folder, "width": 32, "lr": 0.02, "lr_decay": 1}))
     shutil.rmtree(dataset.folder)  # the checkpoint is enough
     found = json.loads(run("caption.py", "--run", done.folder, "15.png", "16.png", "17.png", "--format=json").stdout)
     assert [(c["file"], c["caption"]) for c in found] == [
         (p["image_id"], p["caption"]) for p in json.loads(done.predictions("test").read_text())
     ]
     assert [c["caption"] for c in found] == ["a red wall", "a green wall", "a blue wall"]
-
-
-def test_caption_refuses_raw_files_for_features_that_it_cannot_make(small):
-    done = train.train(small(epochs=1), quiet=True)
-    plain("red").save("x.jpg"), np.save("x.npy", np.ones(32)), np.save("narrow.npy", np.ones(3))
-    assert "cannot run" in run("caption.py", "--run", done.folder, "x.jpg", status=1).stderr
-    assert "this run takes 32" in run("caption.py", "--run", done.folder, "x.npy", "narrow.npy", status=1).stderr
-
-
-def test_caption_reads_a_folder_of_poses(small, tmp_path):
-    done = train.train(small("poses", epochs=1), quiet=True)
-    (tmp_path / "clips").mkdir()
-    for name in "ab":
-        np.save(f"clips/{name}.npy", np.zeros((5, 17, 3)))
-    lines = run("caption.py", "--run", done.folder, "clips").stdout.splitlines()
-    assert [line.split("\t")[0] for line in lines] == ["clips/a.npy", "clips/b.npy"]
 
 
 @pytest.fixture
@@ -171,9 +153,7 @@ def test_one_video_goes_through_extraction_and_training_to_webvtt(tmp_path, prep
     assert {dataset.words[i] for i in dataset.arrays["scene_words"][0] if i >= 0} == {*COLOURS}
     assert not counted(dataset)
     settings = {"data": dataset.folder, "word_vectors": dataset.folder / "word_vectors.npz", "word_width": 8}
-    done = train.train(
-        load_config("own_videos", settings | {"epochs": 80, "validate_steps": 20, "width": 48, "lr": 0.005}), quiet=True
-    )
+    done = trained(load_config("own_videos", settings | {"epochs": 80, "validate_steps": 20, "width": 48, "lr": 0.005}))
     run("caption.py", "--run", done.folder, "x.mp4", "--segments=0-1.5,2-3.5,4-5.5", "--out=x.vtt")
     assert [(line.start, line.text) for line in read_subtitles(tmp_path / "x.vtt")] == list(
         zip((0, 2, 4), sentences, strict=True)

@@ -1,0 +1,71 @@
+"""Changed raw files are noticed."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import prepare_data
+from easyfirst.data.dataset import Dataset
+from easyfirst.data.opening import open_data, prepare_raw_data
+from easyfirst.errors import UserError
+
+RAW = Path("data/raw/flickr8k")
+OUT = Path("data/flickr8k")
+
+
+def write_features(count):
+    RAW.mkdir(parents=True, exist_ok=True)
+    np.savez(RAW / "f.npz", ids=[f"{n}.jpg" for n in range(count)], features=np.eye(count, 12))
+
+
+def size(dataset):
+    return len(dataset.arrays["split"])
+
+
+@pytest.fixture
+def half_copied():
+    write_features(6)
+    (RAW / "captions.txt").write_text("image,caption\n" + "".join(f"{n}.jpg,a dog\n" for n in range(12)))
+    assert prepare_raw_data({OUT}) == [] and size(Dataset(OUT)) == 6
+
+
+def test_a_dataset_of_data_raw_is_prepared_again_only_when_its_files_change(half_copied, capsys):
+    written = (OUT / "dataset.json").stat().st_mtime_ns
+    prepare_raw_data({OUT})
+    assert (OUT / "dataset.json").stat().st_mtime_ns == written
+    write_features(12)
+    assert size(open_data(str(OUT), False)) == 12 and "f.npz has changed" in capsys.readouterr().err
+    (RAW / "test.txt").write_text("3.jpg")
+    (RAW / "captions.txt").write_text("image,caption\n" + "".join(f"{n}.jpg,a cat\n" for n in range(12)))
+    prepare_raw_data({OUT})
+    assert Dataset(OUT).words == ["a", "cat"]
+
+
+def test_deleting_the_raw_files_costs_no_dataset(half_copied):
+    shutil.rmtree(RAW)
+    assert prepare_raw_data({OUT}) == [] and size(open_data(str(OUT), False)) == 6
+
+
+@pytest.mark.parametrize("change", ["an edited file", "a missing file arrives", "a deleted file", "an unlisted file"])
+def test_a_sweep_stops_at_your_own_dataset_once_its_files_change(change):
+    Path("my").mkdir()
+    for n in range(5):
+        np.save(f"my/{n}.npy", np.full(3, n))
+    Path("my/manifest.csv").write_text("file,caption\n" + "".join(f"{n}.npy,a dog\n" for n in range(6)))
+    prepare_data.main(["manifest", "--source", "my", "--out", "mine"])
+    if change == "a deleted file":
+        Path("my/0.npy").unlink()
+    else:
+        np.save(
+            {"an edited file": "my/0", "a missing file arrives": "my/5", "an unlisted file": "my/9"}[change],
+            [9, 9, 9.5],
+        )
+    if change != "an unlisted file":
+        with pytest.raises(
+            UserError, match="my/..npy(.|\n)*prepare_data.py manifest --source my --out mine --overwrite"
+        ):
+            prepare_raw_data({Path("mine")})
+        Path("mine/raw.json").unlink()
+    assert prepare_raw_data({Path("mine")}) == []
