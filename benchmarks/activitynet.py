@@ -1,6 +1,6 @@
 """Time preparing ActivityNet from its real annotations and generated features in VLTinT's layout and widths.
 
-python -m benchmarks.activitynet --annotations data/raw/activitynet --videos 400 [--jobs 2]
+python benchmarks/activitynet.py --annotations data/raw/activitynet --videos 400 [--jobs 2]
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def write_features(folder: Path, events: dict[str, int], width: int) -> None:
 
     names = list(events)
     for n, name in enumerate(names):
-        contents = {"clip_b16/sent_feature": rng.random((events[name], width // 4), np.float32).tolist()}
+        contents = {"clip_b16/sent_feature": rng.random((events[name], max(width // 4, 1)), np.float32).tolist()}
         if n < TEMPLATES:
             contents["c3d_env"] = snippets(np.ones(SNIPPETS, int))
             contents["c3d_agent"] = snippets(rng.integers(0, 5, SNIPPETS))

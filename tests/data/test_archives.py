@@ -142,3 +142,13 @@ def test_the_usual_folders_win_over_stray_files_and_merge_with_each_other(tmp_pa
     dataset = prepare("youcook2", tmp_path)
     assert dataset.arrays["features"].shape == (10, 3)
     assert counted(dataset) == {"layout of features passed over for another": 1}
+
+
+def test_a_video_that_the_durations_file_lists_as_shorter_is_kept_but_a_cut_file_is_not(tmp_path, prepare):
+    annotate(tmp_path, "youcook2")  # an event at 10 of 20 seconds
+    (tmp_path / "yc2_duration_frame.csv").write_text("aaa,5,150\nbbb,5,150\n")
+    mart(tmp_path / "features", "youcook2", rows=10)
+    assert prepare("youcook2", tmp_path).rows("spans", 0).tolist() == [[8, 9]]
+    (tmp_path / "yc2_duration_frame.csv").write_text("aaa,20,600\nbbb,20,600\n")
+    with pytest.raises(UserError, match="but an event ends at 10.01"):
+        prepare("youcook2", tmp_path)

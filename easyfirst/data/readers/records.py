@@ -31,7 +31,7 @@ FIELDS = {
         *("hypothesis", "output"),
     ),
     "split": ("split", "subset", "set", "partition"),
-    "group": ("group_id", "source_video"),
+    "group_id": ("group_id", "source_video"),
     "start": ("start", "start_time", "start_sec", "start_seconds"),
     "end": ("end", "end_time", "end_sec", "end_seconds"),
     "timestamps": ("timestamps", "timestamp", "segment"),
@@ -142,7 +142,7 @@ class Reader:
         if len(found["id"]) > 1 and found["id"][0] == "id" and "id" not in self.named.values():
             is_clip = has_file and found["id"][1] == "video_id"
             if is_clip:
-                found["group"].append("video_id")
+                found["group_id"].append("video_id")
             elif not (has_file and self.role == "caption"):
                 found["id"].pop(0)  # it numbers the captions, as in COCO's annotations
         columns = {name: by_name[names[0]] for name, names in found.items() if names and name != "features"}
@@ -233,7 +233,7 @@ class Reader:
         given = {name: row[key] for name, key in columns.items() if not cells.is_blank(row[key])}
         record = Record(where, cells.item_id(given["id"]) if "id" in given else None, [])
         record.file, record.subtitles, record.group = (
-            cells.file_name(given.get(name, "")) for name in ("file", "subtitles", "group")
+            cells.file_name(given.get(name, "")) for name in ("file", "subtitles", "group_id")
         )
         record.file = re.sub(r"#\d+$", "", record.file)  # Flickr8k numbers each image's captions
         record.split = cells.split_name(given["split"]) if "split" in given else ""

@@ -52,6 +52,15 @@ def _length(item: Item, durations: Durations) -> tuple[float, int]:
     return next((durations[alias] for alias in aliases(item.id) if alias in durations), (item.duration, 0))
 
 
+def _timed(item: Item, features: Array, seconds_per_frame: float, listed: float, notes: list[str]) -> dict[str, Any]:
+    """Time a video's frames. The durations file lists some videos as shorter than annotated, which is no damage."""
+    arrays = timed_frames(item, features, seconds_per_frame)
+    arrays["seconds"] += max(item.duration - listed, 0)
+    if any(end > listed + 1 for _, end in item.spans or ()) and listed < item.duration:
+        notes.append("videos have events past their length in the durations file; cut there, as the released code does")
+    return arrays
+
+
 def _snippets(path: Path) -> list[Array]:
     with expecting(path, "`video_features`, a list of objects with `features` of one width"):
         snippets = [np.array(snippet["features"], np.float32) for snippet in read_json(path)["video_features"]]
@@ -85,7 +94,10 @@ class _Mart:
             seconds_per_frame = seconds / len(parts[0])
             file = f"{'yc2' if self.round_up else 'anet'}_duration_frame.csv"
             notes.append(f"videos have their frames spread evenly over their duration, as there is no {file}")
-        return timed_frames(item, np.concatenate(parts, 1), seconds_per_frame) | {"notes": notes, "files": [flow]}
+        return _timed(item, np.concatenate(parts, 1), seconds_per_frame, seconds, notes) | {
+            "notes": notes,
+            "files": [flow],
+        }
 
 
 @dataclass
@@ -103,7 +115,7 @@ class _VLTinT:
         features = np.concatenate(_snippets(item.file))
         seconds, _ = _length(item, self.durations)
         notes: list[str] = []
-        arrays = timed_frames(item, features, seconds / max(len(features), 1))
+        arrays = _timed(item, features, seconds / max(len(features), 1), seconds, notes)
         arrays |= self._other_modalities(item, len(features), seconds, notes)
         files = [_file(others, item) for others in (self.people, self.words, self.sentences)]
         return arrays | {"notes": notes, "files": files}
