@@ -115,12 +115,24 @@ def test_a_clips_captions_are_alternatives(prepare, layout):
 def test_a_run_on_clips_trains_on_every_caption_and_writes_one_sentence(prepare, no_java, model):
     dataset = prepare("manifest", dump(Path("clips.json"), CLIPS["by id"]))
     settings = {"data": dataset.folder, "model": model}
-    settings |= {} if model == "nearest" else {"width": 8, "heads": 2, "epochs": 1, "min_count": 1, "max_events": 1}
-    config = load_config("own_videos", settings | {"captions_per_item": 3, "splits": ["test"]})
+    settings |= (
+        {}
+        if model == "nearest"
+        else {
+            "width": 8,
+            "heads": 2,
+            "epochs": 1,
+            "min_count": 1,
+            "max_events": 1,
+            "captions_per_item": 3,
+            "precision": "float32",
+        }
+    )
+    config = load_config("own_videos", settings)
     if model != "nearest":
         batch, _ = next(train.training_steps(prepared(config)))
         assert batch.scenes["events"].tolist() == [1] * 6 and len(batch.tokens.unique(dim=0)) == 6
-    results = json.loads(trained(config).predictions("test").read_text())["results"]
+    results = json.loads(trained(config).decoded(config).predictions("test").read_text())["results"]
     assert [event["timestamp"] for event in results["clip3"]] == [[0, 5]]
 
 

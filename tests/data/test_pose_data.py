@@ -137,6 +137,9 @@ def test_the_humanml3d_sample_prepares_and_trains(shared, prepare):
     dataset = prepare("humanml3d", shared / "data/humanml3d-sample")
     assert sum(dataset.description["captions"].values()) == 237
     settings = {"data": dataset.folder, "width": 16, "epochs": 12, "lr": 0.02, "frame_stride": 8, "validate_steps": 4}
-    run = trained(load_config("mocap_concreteness", settings))
+    config = load_config("mocap_concreteness", settings | {"precision": "float32"})
+    run = trained(config)
     losses = [entry["loss"] for entry in json.loads(run.trained.read_text())["log"] if "loss" in entry]
-    assert losses[-1] < losses[0] and len(json.loads(run.predictions("test").read_text())) == len(dataset.split("test"))
+    assert losses[-1] < losses[0] and len(json.loads(run.decoded(config).predictions("test").read_text())) == len(
+        dataset.split("test")
+    )

@@ -113,11 +113,14 @@ def test_caption_gives_a_raw_image_the_caption_of_its_prepared_features(tmp_path
         "id,file,split,caption\n" + "".join(f"{f},{f},{s},a {c} wall\n" for f, c, s in rows)
     )
     dataset = prepare("manifest", "m.csv", "--encoder", resnet, "--resize=24")
-    done = trained(load_config("own_images", {"data": dataset.folder, "width": 32, "lr": 0.02, "lr_decay": 1}))
+    config = load_config(
+        "own_images", {"data": dataset.folder, "width": 32, "lr": 0.02, "lr_decay": 1, "precision": "float32"}
+    )
+    done = trained(config)
     shutil.rmtree(dataset.folder)  # the checkpoint is enough
     found = json.loads(run("caption.py", "--run", done.folder, "15.png", "16.png", "17.png", "--format=json").stdout)
     assert [(c["file"], c["caption"]) for c in found] == [
-        (p["image_id"], p["caption"]) for p in json.loads(done.predictions("test").read_text())
+        (p["image_id"], p["caption"]) for p in json.loads(done.decoded(config).predictions("test").read_text())
     ]
     assert [c["caption"] for c in found] == ["a red wall", "a green wall", "a blue wall"]
 

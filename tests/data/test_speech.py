@@ -117,10 +117,12 @@ def test_a_manifest_brings_subtitles(tmp_path, prepare, header):
 @pytest.mark.slow
 def test_a_speech_run_learns_and_captions_subtitles(demo_data, tmp_path):
     config = load_config(
-        "youcook2_speech_clearvid", {"data": demo_data / "youcook2_speech", "epochs": 24, "device": "cpu"}, demo=True
+        "youcook2_speech_clearvid",
+        {"data": demo_data / "youcook2_speech", "epochs": 24, "device": "cpu", "precision": "float32"},
+        demo=True,
     )
     done = trained(config)
-    predicted = json.loads(done.predictions("test").read_text())["results"]
+    predicted = json.loads(done.decoded(config).predictions("test").read_text())["results"]
     truth = records(Dataset(config.data.folder))
     right = [
         e["sentence"] == c

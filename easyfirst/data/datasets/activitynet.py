@@ -63,13 +63,11 @@ def read(args: argparse.Namespace) -> Source:
     tally = Tally()
     items = videos.read_annotations(train, "train", tally)
     files = [train]
+    is_whole = True  # the benchmark has two references for each split
     for split, pattern in patterns.items():
         first = find(args.source, pattern.format(1))
         second = find(args.source, pattern.format(2)) if benchmark else None
-        if benchmark and not (first and second):
-            raise UserError(
-                f"{args.source} needs both {pattern.format(1)} and {pattern.format(2)}, its two references."
-            )
+        is_whole &= bool(first and second)
         if first:
             items += _with_second_references(first, second, split, tally)
             files += filter(None, (first, second))
@@ -77,4 +75,6 @@ def read(args: argparse.Namespace) -> Source:
             raise UserError(f"{args.source} has none of val.json, val_1.json and anet_entities_val_1.json.")
     source = videos.with_inputs(args, items, tally, benchmark, note)
     source.files += files
+    if not is_whole:
+        source.benchmarks = {}
     return source
