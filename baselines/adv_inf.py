@@ -193,7 +193,7 @@ class Candidates(NamedTuple):
 
 
 class AdvInf(Captioner):
-    """The generator, and in the second stage its discriminators. Its context is its state on the event before.
+    """The generator, and its discriminators if it has any. Its context is its state on the event before.
 
     motion_width: how many of the features' last columns are motion.
     width: of the LSTMs and the attention.

@@ -34,6 +34,7 @@ def _config(stored: Mapping[str, Any]) -> dict[str, Any]:
     old = _LIMITS | _DEFAULTS | {"corrected": model not in _FIRST_FORM_DIFFERS} | dict(stored)
     values = defaults(*KEYS) | {name: old[name] for name in KEYS if name in old}
     values["extends"] = [int(epochs) for epochs in values["extends"]]
+    values["easy_share"] = 0.0 if values["easy_share"] == 0.5 else values["easy_share"]  # the default, then and now
     if registry.is_own(model):
         return values | {"model_args": old.get("model_args", {})}
     if model == "nearest":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -46,7 +45,7 @@ def _number(text: str, where: str) -> float:
 
 
 def read_scores(path: Path) -> tuple[list[str], dict[Key, list[float]]]:
-    """Return the fields that say what a file scores, and each key's scores in order. An empty cell is no score."""
+    """Return the fields that say what a file scores, and each key's scores. An empty cell is no score."""
     known = [name for names in _COLUMNS.values() for name in names]
     rows = read_table(path, known)
     names = [name for name in rows[0][1] if name] if rows else []
@@ -81,15 +80,15 @@ def scores_of_items(path: Path, dataset: Dataset, items: Array) -> Array | dict[
             f"{path} has a score for no training {what} of {dataset.folder}, such as {', '.join(keys[0])!r}. "
             f"Its first is {', '.join(next(iter(scores), ()))!r}."
         )
-    in_turn = {}
+    means = {}
     for key in scores.keys() & counts.keys():
         is_repeated_caption = len(fields) == 2 and len(scores[key]) == counts[key]  # as in two events of one video
         if len(set(scores[key])) > 1 and not is_repeated_caption:
             raise UserError(f"{path} has several scores for the {what} {', '.join(key)!r}. Keep one.")
-        in_turn[key] = itertools.cycle(scores[key])
+        means[key] = float(np.mean(scores[key]))
     if fields == ["word"]:
-        return {key[0]: next(values) for key, values in in_turn.items()}
-    return np.array([next(in_turn[key]) if key in in_turn else np.nan for key in keys])
+        return {key[0]: score for key, score in means.items()}
+    return np.array([means.get(key, np.nan) for key in keys])
 
 
 def _call(name: str, examples: Examples) -> Array | dict[str, float]:

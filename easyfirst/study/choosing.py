@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from easyfirst.config import Config
-from easyfirst.config_files import refuse_unused
+from easyfirst.config_files import refuse_unused, refuse_without_difficulty
 from easyfirst.data import opening, sources
 from easyfirst.data.dataset import is_prepared
 from easyfirst.errors import UserError, log
@@ -93,7 +93,9 @@ def tables_with_data(names: Sequence[str], request: Request, prepare: bool) -> t
 
 def refuse_unreached(plans: Sequence[Plan], request: Request) -> None:
     """Stop if a key of the command line reaches no row of any table."""
-    models = {config.model.name for plan in plans for config in plan.configs.values()}
+    configs = [config for plan in plans for config in plan.configs.values()]
+    models = {config.model.name for config in configs}
+    refuse_without_difficulty(request.overrides, configs)
     for name in sorted(frozenset(request.overrides).intersection(*(plan.unreached for plan in plans))):
         refuse_unused([name], models, "on the command line")
         raise UserError(

@@ -26,6 +26,7 @@ from easyfirst.paths import CONFIGS
         ("lr=nan", "finite number"),
         ("seed", "key=value"),
         ("selection=soft", "needs difficulty=loss"),
+        ("pacing=root", "pacing=root needs a difficulty"),
         ("shuffled=true", "need a difficulty"),
         ("difficulty=oracle", "wrong_captions"),
         ("heads=4", "heads is no setting of model=lstm, whose options are dropout, scheduled_sampling, width"),

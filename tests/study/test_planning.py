@@ -109,6 +109,7 @@ def test_the_note_says_which_rows_a_key_of_the_command_line_reached(plan):
         ("subset=9", {"sizes": [20, 40]}, "every row sets subset"),
         ("lr=0.5", {"rows": [{"name": "A", "set": {"lr": 0.1}}]}, "every row sets lr"),
         ("lr=0.5,0.6", {"rows": [{"name": "A"}, {"name": "B", "set": {"lr": 0.1}}]}, "row B sets lr itself"),
+        ("order=last", {"rows": [{"name": "A"}]}, "needs a difficulty"),
         ("splits=val", {}, "--split"),
     ],
 )
