@@ -1,4 +1,4 @@
-# The Memory Transformer's first stage. Its published scores used ResNet-200 and I3D features (data=).
+# The Memory Transformer, before self-critical training. Its published scores used ResNet-200 and I3D features (data=).
 base: activitynet_vltint
 model: memory_transformer
 width: 512

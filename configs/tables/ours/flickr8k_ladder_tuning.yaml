@@ -1,4 +1,4 @@
-title: "Flickr8k, 1,000 training images: each rung's settings, chosen on validation without a curriculum"
+title: "Flickr8k, 1,000 training images: each model's settings, chosen on validation without a curriculum"
 config: flickr8k_strong
 split: val
 seeds: 1
@@ -18,7 +18,7 @@ rows:
      set: {standardise: true, epochs: 20, lr: 0.001, lr_schedule: cosine, validate_steps: 500, width: 192}}
   - {name: "LSTM, the paper's recipe, 30 epochs", group: LSTM, config: flickr8k_vanilla,
      set: {standardise: true, validate_steps: 500},
-     note: "Four times the first row's training time, and so not the ladder's rung. flickr8k_final tests it."}
+     note: "Four times the first row's training time, and so not the one in flickr8k_ladder. flickr8k_final tests it."}
   - {name: "Strong, dropout 0.3", group: Strong, set: {dropout: 0.3}}
   - {name: "Strong, dropout 0.4", group: Strong, set: {dropout: 0.4}}
   - {name: "SigLIP, dropout 0.3", group: SigLIP, config: flickr8k_siglip, set: {dropout: 0.3}}

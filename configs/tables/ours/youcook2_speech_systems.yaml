@@ -20,7 +20,7 @@ rows:
   - {name: PDVC, set: {model: pdvc, video_slots: 32, lr: 0.005}, note: With given events.}
   - name: Memory Transformer
     set: {model: memory_transformer, video_slots: 53, unlikelihood: 1, max_length: 150, lr: 0.005}
-    note: Its first stage. It is given no event times.
+    note: Without self-critical training. It is given no event times.
   - {name: VLTinT, set: {lr: 0.005}, note: &reduced "Without people, scene words or the VL loss."}
   - {name: CLearViD, use: [noise, dropout, mish], set: {lr: 0.002}, note: *reduced}
   - name: VLTinT with copying

@@ -12,7 +12,7 @@ rows:
   - {name: MART, config: activitynet_mart, paper: [15.57, 30.85, 22.16, 9.78, 75.69, 5.44], paper_metrics: *mart, note: *inputs}
   - {name: MART on COOT, config: activitynet_mart_coot, paper: [15.99, null, 28.19, 10.85, null, 6.64], paper_metrics: *mart}
   - {name: Memory Transformer, config: activitynet_memory_transformer, paper: [15.64, null, 26.55, 11.74, 83.95, 2.75], paper_metrics: *mart,
-     note: "Its first stage, without key frames, on the dataset's environment features. The published run had ResNet-200 and I3D features.",
+     note: "Without self-critical training or key frames, on the dataset's environment features. The published run had ResNet-200 and I3D features.",
      paper_note: "Which recipe and scorer gave the paper's values is not known. The released scorer is nearer the vltint columns."}
   - {name: VLTinT, paper: [17.97, 36.56, 31.13, 14.50, 77.72, 4.75]}
   - {name: CLearViD, use: [noise, dropout, mish], paper: [18.03, 36.67, 32.95, 14.62, 78.82, 4.01]}
