@@ -73,7 +73,7 @@ class Scenes(TypedDict):
     people: NotRequired[Tensor]  # (all people, width); by default nobody
     people_per_row: NotRequired[Tensor]  # (all frames,): how many of `people` are in each frame
     scene_words: NotRequired[Tensor]  # (all frames, k): ids of words that describe each frame, padded with -1
-    sentence_vectors: NotRequired[Tensor]  # (sentences, width): the VL loss's targets; without them it is off
+    sentence_vectors: NotRequired[Tensor]  # (sentences, width): CLIP's text vectors, the VL loss's targets, if any
     speech: NotRequired[Tensor]  # (all spoken words,): word ids, one event after another; by default silence
     speech_lengths: NotRequired[Tensor]  # (sentences,): how many of `speech` are in each event
     # A model that `reads_whole_videos` has each video's frames once in `features`, and needs these to place events.
@@ -88,8 +88,8 @@ def with_defaults(scenes: Scenes, most_frames: float = math.inf) -> Scenes:
     if features.dim() != 2:
         raise ValueError(f"features must be (all frames, width), not {tuple(features.shape)}. Join the scenes' frames.")
     filled = scenes.copy()
-    rows = filled.setdefault("rows", torch.ones(len(features), dtype=torch.long))
-    events = filled.setdefault("events", torch.ones_like(rows))
+    rows = filled["rows"] = torch.as_tensor(scenes.get("rows", torch.ones(len(features), dtype=torch.long)))
+    events = filled["events"] = torch.as_tensor(scenes.get("events", torch.ones_like(rows)))
     if rows.sum() != len(features) or rows.min() < 1:
         raise ValueError(f"rows must be positive and add up to the {len(features)} frames of features.")
     if events.sum() != len(rows) or events.min() < 1:
@@ -752,7 +752,9 @@ class Block(nn.Module):
 
 
 def select_members(members: Tensor, query: Tensor, real: Tensor) -> Tensor:
-    """Make HAM's hard selection: the members whose softmax of |query + member| is at least 1 / the set's size.
+    """Make the hard selection of HAM, the hybrid attention mechanism, among each set's members.
+
+    It keeps those whose softmax of |query + member| is at least 1 / the set's size.
 
     members: (sets, size, width), query: (sets, width), `real` and the result: (sets, size).
     """
@@ -1048,7 +1050,7 @@ class VLTinT(ParagraphCaptioner):
         return self.word_proj(self.word_table(ids.to(self.word_table.weight.device, non_blocking=True)))
 
     def fuse(self, scenes: Scenes, is_frame: Tensor) -> Tensor:
-        """Compute M2RF's f = Pool({e, a, l}) for some video positions: (positions, width).
+        """Fuse the modalities (the paper's M2RF) as f = Pool({e, a, l}), at some video positions: (positions, width).
 
         e = Proj(environment vector)     a = Pool({Proj(person vector)})     l = Pool({Word(scene word)})
 

@@ -72,6 +72,7 @@ def make_loss_function(
         with torch.autocast(trained.device.type, torch.bfloat16, enabled=keys.precision == "bf16"):
             # losses: (sentences, longest). auxiliary: a scalar, such as VLTinT's VL loss.
             losses, auxiliary = trained.model(batch.scenes, batch.tokens, batch.lengths, batch.weights > 0)
+        # Only a self-paced curriculum changes the weights once the losses are known.
         weights = curriculum.reweigh(step, batch.weights.to(trained.device, non_blocking=True), losses)
         return (weights * losses).sum() + auxiliary
 
@@ -113,7 +114,7 @@ def training_steps(training: Training, start: int = 0) -> Iterator[tuple[Batch, 
     examples = training.examples
     curriculum = training.curriculum
     optimiser = training.optimiser
-    unit_of_noise = noise_unit(config, examples)
+    unit_of_noise = noise_unit(config, examples)  # the features' standard deviation, if the noise is relative to it
 
     for step in range(start, training.steps):
         # The schedules: the model's own, the dropout ramp (CLearViD, section 3.3) and the learning rate.
@@ -125,7 +126,8 @@ def training_steps(training: Training, start: int = 0) -> Iterator[tuple[Batch, 
         for group in optimiser.param_groups:
             group["lr"] = learning_rate(keys, step, curriculum.steps_per_epoch)
 
-        # The curriculum samples the sentences, and gives each of their tokens its weight in the loss.
+        # The curriculum samples the sentences, and gives their tokens weights that sum to 1.
+        # A video comes whole, with its events' sentences in order.
         sentences, weights = curriculum.draw(step)  # (sentences,), (sentences, longest)
         scenes = examples.scenes(sentences)
         batch = Batch(sentences, scenes, *examples.text(sentences), torch.from_numpy(weights))
@@ -133,12 +135,12 @@ def training_steps(training: Training, start: int = 0) -> Iterator[tuple[Batch, 
             yield batch, torch.zeros((), device=device)
             continue
 
-        # The noise ramp (CLearViD, section 3.2). A model adds it itself to inputs that it embeds.
+        # The noise ramp (CLearViD, section 3.2), on the visual features.
         std = curriculum.noise(step)
         scenes["features"] = add_noise(scenes["features"], std)
         if "people" in scenes:
             scenes["people"] = add_noise(scenes["people"], std)
-        model.set_noise(std / unit_of_noise)
+        model.set_noise(std / unit_of_noise)  # the speech model adds it to its word vectors; the others ignore it
 
         with cuda_precision(keys.precision), cpu.fast_products(config, device):
             loss = training.loss_function(batch, step)

@@ -120,6 +120,11 @@ def has_settings(stored: Mapping[str, Any], hardware: str, wanted: Mapping[str, 
     return all(wanted[name] == (list(values[name]) if name == "opposites" else values[name]) for name in compared)
 
 
+def comparable(identity: Mapping[str, Any]) -> set[str]:
+    """Name the settings of a run's identity.json that are spelt as today. In format 1, those are its files' digests."""
+    return set(identity) if "format" in identity else identity.keys() & {"data", "norms", "word_vectors", "start_from"}
+
+
 def run_folder(folder: Path) -> None:
     """Move the predictions and scores that format 1 kept at the top of a run's folder, before others replace them."""
     if not any(folder.glob("measures_*.json")):

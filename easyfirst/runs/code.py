@@ -19,7 +19,6 @@ from easyfirst.paths import PACKAGE, SCRIPTS
 from easyfirst.runs.own_scores import is_file
 
 Code = dict[str, str]  # a digest for each file, by its name
-SCORING = "the scoring code"
 
 # A model's own files, and whatever they import, are added to the first two.
 _RUNNING_A_MODEL = ("runs/trained_model.py", "runs/splits.py", "data/batches.py", "data/text.py", "data/dataset.py")
@@ -97,12 +96,16 @@ def _name(module: str, file: Path) -> str:
 
 @functools.cache
 def _of_object(name: str) -> Code:
-    """Digest the files behind a model or a function. All loaded modules of a user's package count."""
+    """Digest the files behind a model or a function. If they import by importlib, all of their package counts."""
     found = registry.import_own(name) if registry.is_own(name) else registry.model_class(name)
     classes = getattr(found, "__mro__", [found])
     package = name.partition(":")[0].partition(".")[0] if registry.is_own(name) else ""
-    loaded = [module for module in sys.modules if package and module.partition(".")[0] == package]
-    files = _with_imports([*(each.__module__ for each in classes), *loaded], package)
+    files = _with_imports([each.__module__ for each in classes], package)
+    own = {module: file for module, file in files.items() if module.partition(".")[0] == package}
+    if any(each.startswith("importlib") for module, file in own.items() for each in _imported_by(module, file)):
+        for folder in map(Path, getattr(sys.modules[package], "__path__", ())):
+            paths = (file.relative_to(folder.parent).with_suffix("") for file in folder.rglob("*.py"))
+            files |= _with_imports([".".join(path.parts) for path in paths], package)
     return {_name(module, file): _source(file)[0] for module, file in sorted(files.items())}
 
 
@@ -130,7 +133,7 @@ def scoring() -> str:
 
 
 def after_training(config: Config) -> Code:
-    return {"the decoding code": decoding(config), SCORING: scoring()}
+    return {"the decoding code": decoding(config), "the scoring code": scoring()}
 
 
 def changed(recorded: Mapping[str, str] | None, config: Config) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from easyfirst import registry
+from easyfirst import migrate, registry
 from easyfirst.config import Config
 from easyfirst.config_files import refuse_unused
 from easyfirst.data.dataset import Dataset
@@ -46,8 +46,7 @@ def check_inputs(run: Run, longer: Config, dataset: Dataset) -> None:
     """Refuse to go on with other data or files than the run began with."""
     then = read_json(run.identity)
     now = weight_settings(longer, dataset)
-    inputs = then.keys() & now.keys() & {"data", "norms", "word_vectors", "start_from"}
-    if any(then[name] != now[name] for name in inputs):
+    if any(then[name] != now[name] for name in migrate.comparable(then) & now.keys() - {"epochs", "extends"}):
         raise UserError(f"{run.folder} was trained on other data or files than are at those paths now.")
 
 

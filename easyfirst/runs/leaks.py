@@ -30,14 +30,18 @@ def _hash(content: bytes) -> int:
 
 
 def _hashes(dataset: Dataset, items: Array) -> Array:
-    """Hash each item twice, (items, 2): its features survive renaming, and its name survives re-encoding."""
-    found = np.empty((len(items), 2), np.int64)
+    """Hash each item three ways, (items, 3).
+
+    Its features survive renaming, its name survives re-encoding, and its group is shared by the clips of one video.
+    """
+    found = np.empty((len(items), 3), np.int64)
     for row, item in zip(found, items, strict=True):
         record = dataset.record(item)
         frames = dataset.rows("features", item)
         some = frames[:: len(frames) // 8 + 1]
         row[1] = _hash(json.dumps([str(record["id"]), min(record["captions"])]).encode())
         row[0] = _hash(some.astype(np.float16).tobytes()) if some.any() else row[1]  # all silences are alike
+        row[2] = _hash(f"group {record['group']}".encode()) if "group" in record else row[1]
     return found
 
 

@@ -95,7 +95,9 @@ def complete(config: Config, train: Train, wait: bool = True, shorter: Run | Non
                 for each in prerequisites(config)
                 if not (run.has_begun and each == config.shorter())
             ]
-            if not run.has_begun:
+            if run.has_begun:  # with --reuse, two versions of some files will have trained it
+                write_json(run.code, (run.made_by() or {}) | dict.fromkeys(code.changed(run.made_by(), config), ""))
+            else:
                 _record_code(config, run, earlier)
                 if config.shorter():
                     extension.carry_over(earlier[-1], run)

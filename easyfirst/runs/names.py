@@ -43,6 +43,16 @@ def _with_contents(value: Any) -> Any:
     return f"{Path(value).name}@{_content(Path(value))}" if is_path else value
 
 
+def _default_files(config: Config) -> dict[str, str]:
+    """Digest the files that a user's model names in the defaults of its arguments."""
+    parameters = registry.parameters(config.model.name).items()
+    defaults = {name: str(each.default) for name, each in parameters if isinstance(each.default, str | Path)}
+    paths = {name: Path(text) for name, text in defaults.items() if name not in config.options and len(text) < 256}
+    return {
+        name: _content(path) for name, path in paths.items() if path.is_file() or (path.is_dir() and path.parent.name)
+    }
+
+
 def decoding_options(config: Config) -> dict[str, Any]:
     """Return the model's options that it reads only while it generates."""
     names = getattr(registry.model_class(config.model.name), "decoding_options", ())
@@ -57,7 +67,8 @@ def weight_settings(config: Config, dataset: Dataset) -> dict[str, Any]:
     """Return all that decides the weights, other than code. A file stands there by its content, not its path."""
     options = {name: value for name, value in config.options.items() if name not in decoding_options(config)}
     settings = config.flat("data", "optimiser", "curriculum") | config.model.model_dump(by_alias=True)
-    settings |= _with_contents({"model_args": options} if registry.is_own(config.model.name) else options)
+    options = _with_contents(options)
+    settings |= {"model_args": options | _default_files(config)} if registry.is_own(config.model.name) else options
     settings["data"] = dataset.fingerprint
     settings["precision"] = arithmetic(config.optimiser.precision, config.runtime.device)
     if config.data.subset == len(splits_of(config, dataset).train):

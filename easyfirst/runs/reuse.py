@@ -40,7 +40,7 @@ def describe(edits: Mapping[str, list[str]]) -> str:
 def refuse_stale(edits: Mapping[str, list[str]], reuse: bool) -> None:
     found = describe(edits)
     if found and not reuse:
-        raise UserError(f"{found} Add --fresh to train again, or --reuse to keep the old results and mark them.")
+        raise UserError(f"{found} Train again with --fresh, or add --reuse to keep the old results and mark them.")
     if found:
         log(f"{found} The results are kept, as --reuse asks.")
 

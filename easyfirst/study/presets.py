@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from easyfirst import registry
@@ -37,14 +37,16 @@ def presets() -> dict[str, Values]:
     return named
 
 
-def used(names: Iterable[str], where: object) -> Values:
+def used(names: Sequence[str], where: object) -> Values:
     """Merge the keys of some presets. A file of scores, or a function, stands for itself as the difficulty."""
     known = {name.lower(): values for name, values in presets().items()}
     values: Values = {}
     for name in names:
         if name.lower() not in known and not is_own_difficulty(name):
             raise UserError(f"{where}: {unknown('curriculum', name, known)}")
-        values |= known.get(name.lower(), {"difficulty": name})
+        for key, value in known.get(name.lower(), {"difficulty": name}).items():
+            if values.setdefault(key, value) != value:
+                raise UserError(f"{where}: {' and '.join(names)} cannot be joined, as a run has only one {key}.")
     return values
 
 
@@ -93,8 +95,8 @@ def comparison(
     curricula = _curricula(config, chosen, given)
     for name, values in curricula.items():
         refuse_unused(values, [config.model.name], f"--compare {name}")
-        if values.keys() <= KEYS.keys() and all(values[key] == KEYS[key].default for key in SWITCHES):
-            raise UserError(f"--compare {name} is no curriculum by itself. Join it to one, as in concreteness+{name}.")
+        if values["difficulty"] == "none" and name in chosen and used(parts(name), "--compare").keys() & _SHAPES:
+            raise UserError(f"--compare {name} needs a difficulty to order by, as in concreteness+{name}.")
     options = {
         name: type(value)() for values in curricula.values() for name, value in values.items() if name not in KEYS
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 from easyfirst.config import Config
 from easyfirst.errors import UserError
 from easyfirst.metrics.reported import Scorer
-from easyfirst.runs import reuse
+from easyfirst.runs import code, reuse
 from easyfirst.runs.folder import Run
 from easyfirst.runs.own_scores import is_own_difficulty
 from easyfirst.runs.scores import score_run
@@ -17,7 +17,7 @@ from easyfirst.study.earlier import write_plan
 from easyfirst.study.jobs import Job, dataset_of
 from easyfirst.study.lines import UNFINISHED
 from easyfirst.study.plans import Plan
-from easyfirst.study.stored import changes_since, find_stored, read_stored, store_scores
+from easyfirst.study.stored import find_stored, read_stored, store_scores
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Entry:
     def edits(self) -> dict[str, list[str]]:
         """Return, by folder or file, the code that has changed since it made this entry's scores or weights."""
         if self.record:
-            return {str(self.scores_file): changes_since(read_stored(self.scores_file), self.config)}
+            return {str(self.scores_file): code.changed(read_stored(self.scores_file).get("code"), self.config)}
         return reuse.edits_since(self.config, dataset_of(self.config))
 
 

@@ -18,7 +18,7 @@ from easyfirst.study.plans import FORMAT
 
 
 class RunRecord(TypedDict):
-    """scores/RUN.json. Its name follows from its settings, weights and decoding code, so no other run replaces it."""
+    """scores/RUN.json. Its name follows from its settings, weights and code, so no other result replaces it."""
 
     format: int
     settings: dict[str, Any]  # of its weights and its decoding
@@ -69,7 +69,7 @@ def store_scores(folder: Path, run: Run, config: Config, dataset: Dataset, score
     """Store a run's scores, and return the record's name. Samples quote the dataset, so they have their own folder."""
     training = read_json(run.trained)
     settings = _settings(config, dataset)
-    name = f"{name_prefix(config)}-{digest(settings, training.get('weights'), code.decoding(config))[:12]}"
+    name = f"{name_prefix(config)}-{digest(settings, training.get('weights'), code.after_training(config))[:12]}"
     samples = read_json(run.samples)
     facts = ("weights", "step", "best_step", "sentences", "seconds", "cpu_seconds", "versions", "commit", "hardware")
     record = {
@@ -93,13 +93,6 @@ def store_scores(folder: Path, run: Run, config: Config, dataset: Dataset, score
     return name
 
 
-def changes_since(record: RunRecord, config: Config) -> list[str]:
-    """List the parts of the code that differ from what made a record's scores on the config's split."""
-    made_by = record.get("code")
-    scorer = record["splits"][config.runtime.splits[0]].get("scorer", "")
-    return code.changed(made_by and made_by | {code.SCORING: scorer}, config)
-
-
 def find_stored(folder: Path, config: Config, dataset: Dataset) -> str | None:
     """Name the record that has a config's settings and split. Of several, take the one whose code is nearest."""
     wanted = _settings(config, dataset)
@@ -108,5 +101,5 @@ def find_stored(folder: Path, config: Config, dataset: Dataset) -> str | None:
         record: RunRecord = read_stored(file)
         is_scored = config.runtime.splits[0] in record["splits"]
         if is_scored and migrate.has_settings(record["settings"], record["hardware"], wanted, dataset.description):
-            found[file.stem] = (-record["format"], len(changes_since(record, config)))
+            found[file.stem] = (-record["format"], len(code.changed(record.get("code"), config)))
     return min(found, key=found.__getitem__, default=None)

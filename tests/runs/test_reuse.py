@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, dump, pretend_edited, trained
+from helpers import ROOT, dump, pretend_edited, stopped_after, trained
 
 import train
 from easyfirst.data.dataset import Dataset
@@ -105,6 +105,45 @@ def test_a_users_model_brings_the_modules_that_it_imports_even_lazily():
     files = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert {"net.py", "layers.py", "scales.py", "models.py"} <= files
     assert not [name for name in files if name.startswith(("numpy", "unused"))]
+
+
+def test_a_file_that_a_models_default_names_is_part_of_the_run(small, demo_data):
+    Path("with_file.py").write_text(
+        "import easyfirst\nclass Net(easyfirst.SimpleCaptioner):\n    def __init__(self, table='gain.txt', kind='.'): ..."
+    )
+    names = set()
+    for content in ("1", "2", "2"):
+        Path("gain.txt").write_text(content)
+        Path(f"unrelated{len(names)}").touch()
+        names.add(run_name(small(model="with_file:Net"), Dataset(demo_data / "images")))
+    assert len(names) == 2
+
+
+def test_a_packages_digest_follows_its_imports_and_not_what_happens_to_be_loaded():
+    Path("mixed").mkdir()
+    Path("mixed/plain.py").write_text("def f(): ...")
+    Path("mixed/other.py").write_text("def g(): ...")
+    Path("mixed/dynamic.py").write_text("import importlib\ndef h(): importlib.import_module('mixed.other')")
+    found = [set(code._of_object(name)) for name in ("mixed.other:g", "mixed.plain:f", "mixed.dynamic:h")]
+    assert found[:2] == [{"mixed/other.py"}, {"mixed/plain.py"}] and "mixed/other.py" in found[2]
+
+
+def test_a_run_that_two_versions_of_the_code_trained_stays_marked(call, tiny, monkeypatch):
+    with stopped_after(2):
+        call(train, tiny, "checkpoint_seconds=0")
+    with monkeypatch.context() as edited:
+        pretend_edited(edited, "models.py")
+        call(train, tiny, "--reuse")
+    with pytest.raises(UserError, match="models.py"):
+        call(train, tiny)
+
+
+def test_an_extension_refuses_a_file_that_has_changed(call, tiny):
+    Path("scores.csv").write_text("word,score\ndog,1\na,2")
+    call(train, tiny, "difficulty=scores.csv", "easy=high")
+    Path("scores.csv").write_text("word,score\ndog,2\na,1")
+    with pytest.raises(UserError, match="other data or files"):
+        call(train, "--extend", "run", "epochs=3")
 
 
 def test_a_folder_is_never_taken_from_another_run_or_from_the_user(small):

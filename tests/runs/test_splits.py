@@ -18,12 +18,13 @@ from easyfirst.runs.splits import splits_of, training_items
 def photos(prepare):
     """Make a config on numbered feature vectors, from each number's split."""
 
-    def make(splits, words=3, prefix="", **keys):
+    def make(splits, words=3, prefix="", videos=(), **keys):
         rows = []
         for n, split in splits.items():
             np.save(f"{prefix}{n}.npy", np.random.default_rng(n).normal(size=6))
             caption = " ".join(f"w{(n + place) % 5}" for place in range(words))
             rows.append({"id": f"{prefix}{n}", "file": f"{prefix}{n}.npy", "caption": caption, "split": split})
+            rows[-1] |= {"source_video": videos[n]} if n in videos else {}
         Path("manifest.jsonl").write_text("\n".join(map(json.dumps, rows)))
         dataset = prepare("manifest", "manifest.jsonl")
         return load_config("own_images", {"data": dataset.folder, "width": 8, "epochs": 1} | keys), dataset
@@ -74,6 +75,14 @@ def test_start_from_refuses_to_be_scored_on_what_it_has_seen(photos, moved, pref
         with pytest.raises(UserError, match=message):
             trained(photos(splits | moved, prefix=prefix, start_from=start.folder)[0])
     assert trained(photos(splits | {40: "test", 41: "train"}, start_from=first.folder)[0]).trained.exists()
+
+
+def test_start_from_refuses_other_clips_of_a_video_that_it_trained_on(photos):
+    splits = {n: "train" if n < 20 else "val" if n < 25 else "test" for n in range(30)}
+    first = trained(photos(splits, videos={0: "party", 1: "party"})[0])
+    others = {n + 100: split for n, split in splits.items()}
+    with pytest.raises(UserError, match="trained on 1 of the 5 test items"):
+        trained(photos(others, videos={129: "party"}, start_from=first.folder)[0])
 
 
 def test_long_captions_are_trained_on_and_decoded_whole(photos):

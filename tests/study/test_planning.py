@@ -183,8 +183,13 @@ def test_a_comparison_gives_shaping_keys_to_the_curricula_and_refuses_other_curr
     assert shaped[:4] == [("two_stage", "word", 0), *[("root", "sentence", 0.3)] * 3]
     with pytest.raises(UserError, match="Name the curriculum there"):
         comparison("concreteness", keys=["noise=ramp"])
-    with pytest.raises(UserError, match="no curriculum by itself"):
-        comparison("last")
+    for name, message in (
+        ("last", "needs a difficulty"),
+        ("noise+root", "needs a"),
+        ("norms+agreement_last", "only one"),
+    ):
+        with pytest.raises(UserError, match=message):
+            comparison(name)
 
 
 def test_a_grid_in_a_comparison_tunes_vanilla_as_hard_as_the_curriculum(comparison):

@@ -54,6 +54,15 @@ def test_stored_scores_stand_in_for_a_run_only_when_asked_and_never_pass_for_new
         call(sweep, table(), "--no-train")
 
 
+def test_a_new_scorer_never_changes_a_row_of_another_table(call, monkeypatch):
+    call(sweep, table())
+    [stored] = Path("results/demo/scores").iterdir()
+    before = stored.read_bytes()
+    pretend_edited(monkeypatch, "reported.py")
+    assert "0 to train" in call(sweep, table())
+    assert stored.read_bytes() == before and len(list(stored.parent.iterdir())) == 2 and lines("t_earlier1")
+
+
 def test_rows_that_differ_in_decoding_train_once_and_get_their_own_scores(call):
     assert "1 to train" in call(sweep, table({"name": "Short", "set": {"max_length": 1}}))
     plain, short = lines()
