@@ -1023,6 +1023,7 @@ class VLTinT(ParagraphCaptioner):
         self.word_table = nn.Embedding(vocab_size, word_width)
         self.word_proj = Proj(word_width, width, dropout, mish)
         self.environment_proj = Proj(feature_width, width, dropout, mish)
+        self.people_width = people_width
         self.person_proj = Proj(people_width, width, dropout, mish) if people_width else None
         self.people_pool = Pool(*block) if people_width else None
         self.words_pool = Pool(*block) if scene_words else None
@@ -1066,6 +1067,8 @@ class VLTinT(ParagraphCaptioner):
         if self.people_pool is not None and self.person_proj is not None and "people" in scenes:
             if "people_per_row" not in scenes or scenes["people_per_row"].sum() != len(scenes["people"]):
                 raise ValueError(f"people_per_row must add up to the {len(scenes['people'])} vectors of people.")
+            if scenes["people"].size(1) != self.people_width:
+                raise ValueError(f"people are {scenes['people'].size(1)} wide. Make the model with that people_width.")
             sets = packed_index(length_mask(scenes["people_per_row"]))  # (frames, most people)
             people = self.people_pool(self.person_proj(scenes["people"]), at_positions(sets), query)
         if self.words_pool is not None and "scene_words" in scenes:

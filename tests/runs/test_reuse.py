@@ -109,7 +109,8 @@ def test_a_users_model_brings_the_modules_that_it_imports_even_lazily():
 
 def test_a_file_that_a_models_default_names_is_part_of_the_run(small, demo_data):
     Path("with_file.py").write_text(
-        "import easyfirst\nclass Net(easyfirst.SimpleCaptioner):\n    def __init__(self, table='gain.txt', kind='.'): ..."
+        "import easyfirst\nclass Net(easyfirst.SimpleCaptioner):\n"
+        "    def __init__(self, table='gain.txt', kind='.'): ..."
     )
     names = set()
     for content in ("1", "2", "2"):
