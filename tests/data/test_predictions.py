@@ -173,3 +173,9 @@ def test_blips_references_meet_cocos_ids():
     blip = [{"image": "val2014/COCO_val2014_000000391895.jpg", "caption": ["a", "b"]}]
     found = paired([{"image_id": 391895, "caption": "</s><s>a</s><pad>"}], blip, {"391895": "c"})
     assert list(found.predictions.values()) == [["a"]] and list(found.references.values()) == [["a", "b", "c"]]
+
+
+def test_columns_without_a_header_are_not_taken_for_a_caption_a_line():
+    Path("r.txt").write_text("a dog\ta.jpg#0\na cat\tb.jpg#0\n")
+    with pytest.raises(UserError, match="needs a header row"):
+        References.read(["r.txt"])

@@ -86,6 +86,7 @@ def test_a_wrong_speech_file_is_refused(tmp_path, prepare, content, message):
         prepare("youcook2", tmp_path, "--speech", dump(tmp_path / "speech.json", content))
 
 
+@pytest.mark.slow
 def test_real_youcook2_speech(shared, prepare):
     folder = shared / "data/youcook2"
     dataset = prepare("youcook2", folder, "--speech", folder / "videoid_2_subtitle_yc2c.json")

@@ -140,7 +140,8 @@ def file_rows(path: Path, names: Names) -> Iterator[Row]:
     for pattern in (_NUMBERED_LINE, _NAMED_LINE) if is_table else (_NUMBERED_LINE, _NAMED_LINE, _TABBED_LINE):
         if pattern.fullmatch(first) or any("\t" in line and pattern.fullmatch(line) for line in top):
             return _named_lines(lines, pattern, path)
-    if is_table or not text.strip():
+    has_names_elsewhere = re.search(rf"\t[^\t]*(?:{_SUFFIX})\b", first, re.IGNORECASE)
+    if is_table or has_names_elsewhere or not text.strip():
         raise UserError(
             f"{path} needs a header row that names a column of captions, and begins with {first!r:.80}. "
             "Name that column with --field caption=NAME, and the one of ids or files with --field id=NAME."
