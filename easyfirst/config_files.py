@@ -48,7 +48,8 @@ def choices(name: str) -> tuple[str, ...]:
 @functools.cache
 def _adapter(name: str) -> TypeAdapter[Any]:
     limits = KEYS[name].metadata if name in KEYS else []
-    return TypeAdapter(Annotated[key_type(name), *limits, name], config=ConfigDict(allow_inf_nan=False))
+    with_limits: Any = Annotated[key_type(name), *limits, name]
+    return TypeAdapter(with_limits, config=ConfigDict(allow_inf_nan=False))
 
 
 def _convert(name: str, value: Any) -> Any:

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 def key(default: Any, doc: str, **limits: Any) -> Any:
     """Declare a key. Numbers start at 0 and whole ones end below 2**31, unless `limits` say otherwise."""
-    usual = {int: {"ge": 0, "lt": 2**31}, float: {"ge": 0}}.get(type(default), {})
-    return Field(default, description=doc, **usual | limits)
+    usual: dict[type, dict[str, Any]] = {int: {"ge": 0, "lt": 2**31}, float: {"ge": 0}}
+    return Field(default, description=doc, **usual.get(type(default), {}) | limits)
 
 
 class Group(BaseModel):

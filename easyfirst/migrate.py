@@ -31,7 +31,7 @@ def is_format1_config(values: Mapping[str, Any]) -> bool:
 
 def _config(stored: Mapping[str, Any]) -> dict[str, Any]:
     model = stored.get("model", "lstm")
-    old = _LIMITS | _DEFAULTS | {"corrected": model not in _FIRST_FORM_DIFFERS} | dict(stored)
+    old: dict[str, Any] = _LIMITS | _DEFAULTS | {"corrected": model not in _FIRST_FORM_DIFFERS} | dict(stored)
     values = defaults(*KEYS) | {name: old[name] for name in KEYS if name in old}
     values["extends"] = [int(epochs) for epochs in values["extends"]]
     values["easy_share"] = 0.0 if values["easy_share"] == 0.5 else values["easy_share"]  # the default, then and now

@@ -197,7 +197,7 @@ def trained(config, device, folder):
 
 def downloads_of_a_step(config):
     with on("twin:0"):
-        training = helpers.prepared(config.replace(epochs=30))
+        training = helpers.prepared(config.replace(epochs=30, neighbour_vectors="features"))
     steps = train.training_steps(training, training.steps - 2)  # so late that scheduled sampling has begun
     next(steps)
     TRAFFIC.clear()
@@ -213,6 +213,7 @@ def check(data, case, options):
     settings |= {"max_events": 2, "max_events_decoded": 2, "max_words": 5, "video_slots": 6, "frame_stride": 8}
     settings |= {"min_count": 1, "max_length": 4, "beam": 2, "validate_steps": 6, "splits": ["val"], "recall": False}
     settings |= {"difficulty": "concreteness", "neighbours": 2, "stage1_epochs": 1, "dropout": 0}
+    settings |= {"neighbour_vectors": "model" if model == "gru" else "features"}
     settings |= {"retrieval": model == "gru", "precision": "float32", "checkpoint_seconds": 0}
     config = load_config(base, {name: x for name, x in (settings | options).items() if takes(model, name)}, demo=True)
     cpu_losses, cpu_captions, _ = trained(config, "cpu", f"{case}-cpu")

@@ -133,7 +133,7 @@ def _wrong_captions(figure: Any, table: Table) -> bool:
         effect = table.difference(line).effect
         cells = (line.cells[table.plan["compare_on"]], table.row(line.against)[0].cells[table.plan["compare_on"]])
         seeds = shared_seeds(cells)
-        if seeds and (effect or np.array_equal(*(cell.stack(seeds) for cell in cells))):  # equal runs gain nothing
+        if seeds and (effect or (cells[0].stack(seeds) == cells[1].stack(seeds)).all()):  # equal runs gain nothing
             settings = table.records[line.runs[seeds[0]][0]]["settings"]
             half = effect.half_width(effect.n) if effect and effect.n > 1 else 0
             point = (100 * settings.get("wrong_captions", 0), effect.mean if effect else 0, half)
@@ -142,9 +142,9 @@ def _wrong_captions(figure: Any, table: Table) -> bool:
             series.setdefault((name, f", {settings.get('epochs', 30)} epochs{origin}"), []).append(point)
     across_shares = {name for (name, _), points in series.items() if len(points) > 1}
     shown = {key: points for key, points in series.items() if key[0] in across_shares or "similar" in key[1]}
-    for n, (name, points) in enumerate(shown.items()):
+    for n, (key, points) in enumerate(shown.items()):
         share, gain, half = np.array(sorted(points)).T
-        axes.errorbar(share + 0.7 * n, gain, half, fmt="o-", markersize=4, capsize=2, label="".join(name))
+        axes.errorbar(share + 0.7 * n, gain, half, fmt="o-", markersize=4, capsize=2, label="".join(key))
     axes.axhline(0, color="black", linewidth=0.8)
     what = f"{table.plan['split']} {label(table.plan['compare_on'])} minus vanilla's"
     axes.set(xlabel="wrong training captions, %", ylabel=f"{what}, 95% interval")

@@ -112,7 +112,7 @@ class SelfCritical:
 
     def __call__(self, batch: Batch) -> Tensor:
         model = self.trained.model
-        most = self.trained.max_length
+        most = 2 * self.trained.max_length  # so that a text that runs on too long pays for it
         scenes = batch.scenes
         sentences = batch.sentences
         model.eval()

@@ -114,7 +114,7 @@ def expanded(table: TableSpec, more: Axes, where: object) -> tuple[TableSpec, bo
         fixed, axes = own[row.name]
         for inner in _points(axes):
             point = outer | inner
-            changes = {"name": _named(row.name, point), "set": fixed | checked(point, where)}
+            changes: dict[str, Any] = {"name": _named(row.name, point), "set": fixed | checked(point, where)}
             changes |= {"group": _named(row.group, outer), "paper": [] if point else row.paper}
             rows.append(row.model_copy(update=changes))
             copies[row.name].append((rows[-1].name, point))

@@ -116,7 +116,7 @@ class TableSpec(Part):
         if is_regression and (len(set(self.sizes)) < 2 or any(row.group for row in self.rows)):
             raise UserError("a regression needs two or more `sizes`, and its rows take no `group`.")
         for row in self.rows:
-            for size in self.sizes or [None]:
+            for size in self.sizes or [0]:
                 self.printed(row, size)
         return self
 
@@ -191,7 +191,7 @@ def _with_inherited_values(base: dict[str, Any], own: dict[str, Any]) -> dict[st
         return base | own
     names = base.get("paper_metrics") or base.get("metrics")
     fits = own.get("sizes", base.get("sizes")) == base.get("sizes") and own.get("kind") in (None, base.get("kind"))
-    rows = [
+    rows: list[Any] = [
         {"paper_metrics": names} | row | ({} if fits else {"paper": []}) if isinstance(row, dict) else row
         for row in base["rows"]
     ]

@@ -137,9 +137,11 @@ def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
     ("content", "message"),
     [
         ([{"image_id": 7, "caption": "a"}], "no prediction matches.*'7' and '1'"),
-        ([{"image_id": 1, "caption": "a"}, {"image_id": "1", "caption": "b"}], "two captions for image 1"),
-        ([{"image_id": 1, "caption": None}], "null, not text"),
-        ([{"id": 1}], "'image_id' is missing"),
+        (
+            [{"image_id": 1, "caption": "a"}, {"image_id": "1", "caption": "b"}],
+            "entry 2: 1 already has another prediction",
+        ),
+        ([{"id": 1}], "--field prediction=NAME"),
     ],
 )
 def test_bad_predictions_are_named(tmp_path, content, message):

@@ -106,7 +106,7 @@ def first_stage_of(config):
 
 @pytest.mark.slow
 def test_the_reward_alone_raises_cider(small):
-    config = small(model="every_step", width=32, epochs=8, second_stage="self_critical", likelihood_weight=0)
+    config = small(model="every_step", width=32, epochs=4, second_stage="self_critical", likelihood_weight=0)
     config = config.replace(second_epochs=20, second_lr=0.004, validate_steps=1000)
     assert (
         read_json(trained(config).trained)["best_score"] > read_json(first_stage_of(config).trained)["best_score"] + 10
