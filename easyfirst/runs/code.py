@@ -7,7 +7,6 @@ import functools
 import importlib.metadata
 import importlib.util
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -31,7 +30,6 @@ _TRAINING = (
 )
 _DECODING = (*_RUNNING_A_MODEL, "runs/decoding.py", "runs/measures.py", "metrics/retrieval.py")
 _SCORING = ("metrics/*.py", "runs/scores.py", "data/text.py", "data/language.py")
-_LIBRARIES = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
 
 
 @functools.cache
@@ -72,18 +70,22 @@ def _imported_by(module: str, file: Path) -> Iterator[str]:
             yield from (f"{parent}.{alias.name}" for alias in node.names)
 
 
+def _is_followed(module: str, file: Path, own_package: str) -> bool:
+    """Tell whether a module is one of our models or a file of the user's, and not of an installed library."""
+    top = module.partition(".")[0]
+    if top == "easyfirst":
+        return module.startswith("easyfirst.flat.")
+    is_library = top in sys.stdlib_module_names or bool({"site-packages", "dist-packages"} & set(file.parts))
+    return top == own_package or (bool(own_package) and not is_library)
+
+
 def _with_imports(names: Iterable[str], own_package: str) -> dict[str, Path]:
-    """Follow imports through the user's files and our models, but not into installed libraries."""
+    """Find the files of some modules, and of all that they import."""
     found: dict[str, Path] = {}
     waiting = list(names)
     for name in waiting:
         for module, file in _files_of(name):
-            top = module.partition(".")[0]
-            installed = any(file.is_relative_to(folder) for folder in _LIBRARIES)
-            followed = (
-                module.startswith("easyfirst.flat.") if top == "easyfirst" else top == own_package or not installed
-            )
-            if followed and module not in found:
+            if _is_followed(module, file, own_package) and module not in found:
                 found[module] = file
                 waiting += _imported_by(module, file)
     return found
