@@ -1,6 +1,6 @@
 title: "YouCook2 from speech: the agreeing events last, on noise that nobody added"
 config: youcook2_speech_clearvid
-seeds: 2
+seeds: 1
 first_seed: 40
 metrics: [cider_mart, bleu4_mart]
 note: The curriculum is that of flickr8k_noisy, as it stands, with no tuning on these data.
