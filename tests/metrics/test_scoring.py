@@ -147,3 +147,8 @@ def test_ids_match_across_types_and_prefixes(tmp_path, no_java):
 def test_bad_predictions_are_named(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         score_files(dump(tmp_path / "p.json", content), [dump(tmp_path / "r.json", {"1": "a"})], None)
+
+
+def test_references_that_are_all_empty_are_named(tmp_path):
+    with pytest.raises(UserError, match="every reference is empty"):
+        score_files(dump(tmp_path / "p.json", {"1": "a"}), [dump(tmp_path / "r.json", {"1": ""})], None)

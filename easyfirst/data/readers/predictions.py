@@ -239,6 +239,8 @@ def pair(ours: Predictions, theirs: References, protocol: str | None = None, spl
             f"{ours.label} has {len(ours.sentences)} predictions for {len(theirs.splits)} items, and one side has no "
             "ids. Give both line by line, or name each line's id in a file given as --ids, or use --field id=NAME."
         )
+    if not theirs.texts:
+        raise UserError("every reference is empty. If another column holds them, name it with --field reference=NAME.")
     matched = theirs.match(list(ours.sentences), ours.files, ours.label)
     matched = {name: key for name, key in matched.items() if key in theirs.texts}
     if not matched:
