@@ -114,7 +114,7 @@ class Examples:
         self.items = items
         self.config = config
         self.video = self.dataset.kind == "video"
-        self.paragraphs = self.video and not self.dataset.clips  # else an item's sentences are alternatives
+        self.paragraphs = self.dataset.has_events
         starts = self.dataset.starts["lengths"]
         counts = np.minimum(starts[items + 1] - starts[items], max_sentences or NO_LIMIT)
         self.captions = ranges(starts[items], counts)  # each sentence's place in the dataset

@@ -105,6 +105,7 @@ class Dataset:
         self.fingerprint: str = self.description["fingerprint"]
         self.demo: bool = self.description["source"] == "demo"
         self.clips: bool = self.description.get("clips", False)
+        self.has_events = self.kind == "video" and not self.clips  # else an item's sentences are alternatives
         self.arrays = {name: self._map(name) for name in self.description["arrays"]}
         self.starts = {name: offsets(self._map(f"{name}.counts")) for name in self.arrays}
 

@@ -14,7 +14,7 @@ from easyfirst.runs.curriculum import SELECTIONS
 from easyfirst.runs.difficulties import DIFFICULTIES
 from easyfirst.runs.fine_tuning import Start
 from easyfirst.runs.own_scores import is_file, is_own_difficulty, scores_of_items
-from easyfirst.runs.splits import has_events, training_items
+from easyfirst.runs.splits import training_items
 
 # The keys whose choices are declared beside their code.
 CHOICES = {"difficulty": ["none", *DIFFICULTIES, "self_paced"], "selection": list(SELECTIONS), "pacing": list(PACINGS)}
@@ -34,7 +34,7 @@ def _check_model(config: Config, dataset: Dataset) -> None:
         raise UserError(
             f"{dataset.folder} has no speech. Prepare it with --speech or `subtitles`, or use model=vltint."
         )
-    if config.data.captions_kept and has_events(dataset):
+    if config.data.captions_kept and dataset.has_events:
         raise UserError(
             f"the sentences of {dataset.folder} are events, not alternatives. Use max_events, not captions_kept."
         )

@@ -12,7 +12,7 @@ from easyfirst.io import write_json
 from easyfirst.metrics.reported import Scores
 from easyfirst.runs import measures
 from easyfirst.runs.folder import Run
-from easyfirst.runs.splits import has_events, splits_of
+from easyfirst.runs.splits import splits_of
 from easyfirst.runs.trained_model import TrainedModel
 
 
@@ -38,7 +38,7 @@ def decode(run: Run, config: Config, dataset: Dataset, splits: tuple[str, ...]) 
     dataset.verify()
     trained = TrainedModel.load(run, config.runtime.device, config.model.name, config)
     keys = config.decoding
-    most_events = keys.max_events_decoded if has_events(dataset) else 0
+    most_events = keys.max_events_decoded if dataset.has_events else 0
     rank = measures.ranker(trained, dataset) if keys.retrieval else None
     for split in decoded.lacking(splits):
         examples = trained.examples(dataset, splits_of(config, dataset).items(split), most_events)

@@ -34,7 +34,7 @@ class Splits(NamedTuple):
 
 def _set_aside(dataset: Dataset, items: Array, share: float) -> Array:
     """Mark about a share of the items, by a hash of their source: so it stays together, whatever else is added."""
-    sources = (str(dict(record).get("group", record["id"])) for record in map(dataset.record, items))
+    sources = (str(record.get("group", record["id"])) for record in map(dataset.record, items))
     places = np.array([int(digest("val", source), 16) / 16**16 for source in sources])
     return ((places < share) | (places == places.min())) & (places < places.max())  # neither side is left empty
 
@@ -68,11 +68,6 @@ def training_items(config: Config, dataset: Dataset) -> Array:
     return np.sort(order[start : start + keys.subset if keys.subset else None])
 
 
-def has_events(dataset: Dataset) -> bool:
-    """Tell whether an item's sentences describe its events in turn, and are not alternatives."""
-    return dataset.kind == "video" and not dataset.clips
-
-
 def sentences_kept(config: Config, dataset: Dataset) -> int:
     """Return how many of each training item's first sentences a run reads. 0 is all."""
-    return config.data.max_events if has_events(dataset) else config.data.captions_kept
+    return config.data.max_events if dataset.has_events else config.data.captions_kept

@@ -56,6 +56,10 @@ def _items(config: Config) -> tuple[object, ...]:
     return keys.val_share, subset, keys.captions_kept, keys.wrong_captions, keys.wrong_from
 
 
+def _is_papers_split(spec: TableSpec, dataset: Dataset, split: str) -> bool:
+    return spec.quotes == migrate.source_of(dataset.description) and split == spec.split
+
+
 def _nearest_metric(spec: TableSpec, demo: bool) -> str | None:
     """Choose the score on which rows are set against the nearest-neighbour baseline, if the table has one."""
     wanted = not demo if spec.floor is None else spec.floor
@@ -109,14 +113,12 @@ def _line(
     """Make a line, and add its runs to the plan."""
     spec = table.spec
     split = plan.stored["split"]
-    base = request.base(table)
     values = {"splits": (split,)} | ({} if size is None else {"subset": size})
     variants = request.configs(table, row, values)
     obstacle = QUOTED if row.quoted else _obstacle(variants[0])
-    dataset = dataset_of(base if obstacle else variants[0])
+    dataset = dataset_of(request.base(table) if obstacle else variants[0])
 
-    is_papers_split = spec.quotes == migrate.source_of(dataset.description) and split == spec.split
-    paper = spec.printed(row, size) if is_papers_split else {}
+    paper = spec.printed(row, size) if _is_papers_split(spec, dataset, split) else {}
     notes = [row.note, row.paper_note if paper else ""]
     shown_size = len(splits_of(variants[0], dataset).train) if size == 0 else size
     line = PlanLine(row=row.name, size=shown_size, note="", paper=paper, runs=[], reason=obstacle)
@@ -154,8 +156,7 @@ def make_plan(table: Table, request: Request, results: Path) -> Plan:
     metric = _nearest_metric(spec, dataset.demo)
     nearest = _nearest_rows(table, request) if metric else {}
     nearest_rows = list({row.name: row for row in nearest.values()}.values())
-    is_papers_split = spec.quotes == migrate.source_of(dataset.description) and split == spec.split
-    rows = [row for row in spec.rows if is_papers_split or not row.quoted]
+    rows = [row for row in spec.rows if not row.quoted or _is_papers_split(spec, dataset, split)]
     trained = [row for row in rows if not row.quoted]
     exceptions = request.exceptions(table, [*trained, *nearest_rows])
     changes = describe_changes(request.overrides, exceptions, [row.name for row in trained])
