@@ -19,6 +19,7 @@ from easyfirst.paths import SCRIPTS
 
 MODELS = {
     "lstm": "models:LSTMCaptioner",
+    "text_lstm": "baselines.text_lstm:TextLSTM",
     "every_step": "baselines.every_step:EveryStepLSTM",
     "language_model": "baselines.language_model:PrefixLanguageModel",
     "gru": "models:GRUCaptioner",

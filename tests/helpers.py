@@ -53,6 +53,7 @@ def run(script, *arguments, status=0, **options):
 
 DEMO_DATASETS = {"image": "images", "pose": "poses", "video": "activitynet", "any": "images"}
 LEARNERS = [name for name in registry.MODELS if registry.model_class(name).learns]
+TEXT_ONLY = ("text", "text_lstm")  # which read no features, and so take no noise
 EVERY_LEARNER = [pytest.param(name, marks=[pytest.mark.media] * (name == "language_model")) for name in LEARNERS]
 
 

@@ -219,7 +219,7 @@ def check(data, case, options):
     cpu_losses, cpu_captions, _ = trained(config, "cpu", f"{case}-cpu")
     losses, captions, _ = trained(config, "twin:0", f"{case}-twin")
 
-    noisy = config.replace(dropout=0.2, noise="none" if model == "text" else "fixed", retrieval=False)
+    noisy = config.replace(dropout=0.2, noise="none" if model in helpers.TEXT_ONLY else "fixed", retrieval=False)
     *whole, whole_run = trained(noisy, "twin:0", f"{case}-whole")
     with helpers.stopped_after(2):
         trained(noisy, "twin:0", f"{case}-resumed")

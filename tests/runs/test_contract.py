@@ -8,6 +8,7 @@ from helpers import (
     DEVICES,
     EVERY_LEARNER,
     LEARNERS,
+    TEXT_ONLY,
     losses_of,
     prepared,
     same_weights,
@@ -28,7 +29,7 @@ CURRICULUM = {"difficulty": "concreteness", "neighbours": 2, "pacing": "root", "
 
 @pytest.mark.parametrize("model", EVERY_LEARNER)
 def test_it_learns_under_a_curriculum_resumes_exactly_and_decodes(small_model, model):
-    noise = {"noise": "ramp"} if model != "text" else {}
+    noise = {} if model in TEXT_ONLY else {"noise": "ramp"}
     config = small_model(
         model, **CURRICULUM, **noise, subset=8, epochs=8, validate_steps=99, neighbour_vectors="features"
     )
@@ -65,7 +66,8 @@ def test_a_step_never_reads_from_the_device(small_model, model, monkeypatch):
     """A meta tensor has no values, so any step that would wait for a GPU fails on it, as does a stray CPU tensor."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **options: nullcontext())  # which knows no meta device
     keys = {"difficulty": "self_paced", "stage1_epochs": 5.9, "clip_value": 0, "clip_norm": 0, "ema": 0}
-    training = prepared(small_model(model, **keys, hard_selection=True, noise="none" if model == "text" else "fixed"))
+    noise = "none" if model in TEXT_ONLY else "fixed"
+    training = prepared(small_model(model, **keys, hard_selection=True, noise=noise))
     training.examples.features.device = torch.device("meta")
     training.examples.features.scaling = None
     weights = training.trained.model.to("meta").parameters
