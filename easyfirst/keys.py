@@ -155,6 +155,7 @@ class DecodingKeys(Group):
     max_length: int = key(0, "The most tokens to generate; 0 is as many as the longest training text has.", lt=1001)
     max_events_decoded: int = key(0, "Videos: describe each one's first events; 0 is all.")
     retrieval: bool = key(False, "Images and poses: measure Hit@20 and mean rank.")
+    retrieval_pool: int = key(0, "`retrieval`: rank each scene among about this many; 0 is the whole split.")
     mixture_components: int = key(8, "Gaussians in retrieval's model of P(scene).", ge=1, lt=1001)
     recall: bool = key(False, "Images and poses: measure verb, noun and pair recall.")
     scene_use: bool = key(False, "Images and poses: measure how the words' losses rise when scenes are swapped.")

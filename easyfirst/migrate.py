@@ -109,8 +109,8 @@ def has_settings(stored: Mapping[str, Any], hardware: str, wanted: Mapping[str, 
 
     Format 1 named both by a hash of the settings that differed from its defaults, so they are found by content.
     """
-    if "format" in stored:
-        return all(stored.get(name) == value for name, value in wanted.items())
+    if "format" in stored:  # a key that a record lacks is newer than it, and had its default
+        return all((defaults(*KEYS) | dict(stored)).get(name) == value for name, value in wanted.items())
     if stored.get("data") != wanted["data"] or registry.is_own(stored.get("model", "")):
         return False  # a user's model was given arguments that these settings do not show
     values = _on_dataset(_config(stored), data)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from easyfirst.io import Array
 
+Terms = tuple[Array, Array]  # log P(text | scene), (sentences, scenes), and log P(scene), (scenes,)
 LAMBDAS = (0, 1, 2)
 _EPSILON = 1e-6  # added to every variance
 
@@ -65,6 +67,14 @@ def ranks(scores: Array) -> Array:
     return (gaps > 1e-4).sum(1) + ((np.abs(gaps) <= 1e-4).sum(1) + 1) / 2
 
 
-def best_lambda(likelihood: Array, prior: Array) -> int:
+def pooled_ranks(pools: Sequence[Terms], weight: float) -> Array:
+    """Rank each item within its pool. Item i is in pool i mod the number of pools, and the result is in their order."""
+    found = np.empty(sum(len(prior) for _, prior in pools))
+    for first, (likelihood, prior) in enumerate(pools):
+        found[first :: len(pools)] = ranks(likelihood + weight * prior)
+    return found
+
+
+def best_lambda(pools: Sequence[Terms]) -> int:
     """Choose the weight that gives the lowest mean rank."""
-    return min(LAMBDAS, key=lambda weight: ranks(likelihood + weight * prior).mean())
+    return min(LAMBDAS, key=lambda weight: pooled_ranks(pools, weight).mean())

@@ -22,26 +22,30 @@ from easyfirst.runs.trained_model import TrainedModel
 
 
 def ranker(trained: TrainedModel, dataset: Dataset) -> Callable[[str, Scores], None]:
-    """Choose lambda on validation. The result ranks all of a split's scenes for each item's first caption."""
+    """Choose lambda on validation. The result ranks each item's scene, for its first caption, within its pool."""
     model: Any = trained.model
     config = trained.config
     splits = splits_of(config, dataset)
     training = trained.vectors(trained.training_examples(dataset)).cpu().numpy()
     mixture = retrieval.Mixture.fit(training, config.decoding.mixture_components, config.optimiser.seed)
 
-    def terms(items: Array) -> tuple[Array, Array]:
+    def terms_of_pool(items: Array) -> retrieval.Terms:
         examples = trained.examples(dataset, items)
         vectors = trained.vectors(examples)
         with cpu.fast_products(config, trained.device):
             likelihood = model.score_pairs(vectors, *examples.text(examples.distinct_scenes))
         return likelihood.cpu().numpy(), mixture.log_density(vectors.cpu().numpy())
 
+    def terms(items: Array) -> list[retrieval.Terms]:
+        """Deal the items out to pools in turn, as neighbours in a file are often alike."""
+        pools = max(1, len(items) // (config.decoding.retrieval_pool or len(items)))
+        return [terms_of_pool(items[first::pools]) for first in range(pools)]
+
     on_val = terms(splits.choosing)
-    weight = retrieval.best_lambda(*on_val)
+    weight = retrieval.best_lambda(on_val)
 
     def rank(split: str, scores: Scores) -> None:
-        likelihood, prior = on_val if split == "val" else terms(splits.items(split))
-        ranks = retrieval.ranks(likelihood + weight * prior)
+        ranks = retrieval.pooled_ranks(on_val if split == "val" else terms(splits.items(split)), weight)
         scores.add("hit20", (100.0 * (ranks <= 20)).tolist())
         scores.add("mean_rank", ranks.tolist())
         scores.values["retrieval_lambda"] = float(weight)

@@ -141,7 +141,7 @@ def test_ranks_start_at_one_and_average_ties():
 
 def test_lambda_is_the_one_that_helps():
     prior = np.array([0.0, 5, 10])
-    assert [best_lambda(np.eye(3) - weight * prior, prior) for weight in (0, 1, 2)] == [0, 1, 2]
+    assert [best_lambda([(np.eye(3) - weight * prior, prior)]) for weight in (0, 1, 2)] == [0, 1, 2]
 
 
 def test_mixture_equals_scikit_learns():
