@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import gzip
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from easyfirst import migrate
+from easyfirst import migrate, registry
 from easyfirst.config import Config
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
-from easyfirst.io import digest, locked, read_json, write_json
+from easyfirst.io import digest, locked, read_json, replacing, write_json
 from easyfirst.runs import code
 from easyfirst.runs.folder import Marked, Run
 from easyfirst.runs.names import decoding_settings, name_prefix, weight_settings
@@ -65,6 +66,13 @@ def _curves(training: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _store_predictions(path: Path, run: Run, config: Config) -> None:
+    """Keep the test predictions, unless they are the dataset's own captions, as nearest neighbours' are."""
+    if registry.model_class(config.model.name).learns:
+        with replacing(path) as file:
+            file.write(gzip.compress(run.decoded(config).predictions("test").read_bytes(), mtime=0))
+
+
 def store_scores(folder: Path, run: Run, config: Config, dataset: Dataset, scores: dict[str, SplitScores]) -> str:
     """Store a run's scores, and return the record's name. Samples quote the dataset, so they have their own folder."""
     training = read_json(run.trained)
@@ -87,6 +95,8 @@ def store_scores(folder: Path, run: Run, config: Config, dataset: Dataset, score
     scores_file = folder / "scores" / f"{name}.json"
     samples_file = folder / "samples" / f"{name}.json"
     with locked(folder / ".lock"):
+        if "test" in scores:
+            _store_predictions(folder / "predictions" / f"{name}.json.gz", run, config)
         write_json(scores_file, record | {"splits": read_stored(scores_file).get("splits", {}) | scores}, None)
         earlier = read_json(samples_file)["captions"] if samples_file.exists() else {}
         write_json(samples_file, samples | {"captions": earlier | captions}, None)
