@@ -22,12 +22,12 @@ class RowEffect:
 
 def effects(table: Table) -> list[RowEffect]:
     metric = table.plan["compare_on"]
-    sign = 1 if lookup(metric).higher_is_better else -1
+    better = "higher" if lookup(metric).higher_is_better else "lower"
     found = []
     for line in table.compared:
         comparison = table.difference(line)
         if comparison.effect:
-            outcome = "no verdict" if comparison.obstacle else comparison.outcome(sign, table.margin(metric))
+            outcome = "no verdict" if comparison.obstacle else comparison.outcome(better, table.margin(metric))
             outcome = {"supported": "better", "contradicted": "worse"}.get(outcome, outcome)
             found.append(RowEffect(line.name, comparison.effect, outcome))
     return found

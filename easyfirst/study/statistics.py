@@ -160,6 +160,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
+def verdict_of_no_gain(effect: Effect, adjusted_p: float, margin: float) -> str:
+    """Judge a claim that the effect is no gain of interest: it holds if the whole interval lies below the margin."""
+    if effect.interval and effect.interval[1] < margin:
+        return "supported"
+    return "contradicted" if effect.mean > 0 and adjusted_p < ALPHA else "inconclusive"
+
+
 def verdict(effect: Effect, adjusted_p: float, sign: int, margin: float = 0.0) -> str:
     """Judge a claim that the effect has this sign. An effect inside the margin is negligible even if it is real."""
     if effect.inside(margin):

@@ -53,7 +53,7 @@ class ClaimSpec(Part):
     row: str
     against: str = ""  # by default the row's baseline
     metric: str = ""  # by default the table's `compare_on`
-    expect: Literal["higher", "lower"] = "higher"
+    expect: Literal["higher", "lower", "no_higher"] = "higher"
 
 
 class RowSpec(Part):

@@ -19,7 +19,7 @@ from easyfirst.study import advice, earlier
 from easyfirst.study.lines import Cell, Line, read_cell, same_items, shared_seeds
 from easyfirst.study.plans import PlanLine, StoredPlan
 from easyfirst.study.regression import fitted_line
-from easyfirst.study.statistics import Effect, EffectOfOneRun, holm, verdict
+from easyfirst.study.statistics import Effect, EffectOfOneRun, holm, verdict, verdict_of_no_gain
 from easyfirst.study.stored import RunRecord, read_stored
 from easyfirst.study.table_specs import REGRESSION, Claim
 
@@ -35,11 +35,13 @@ class Comparison:
     obstacle: str = ""
     p_holm: float = math.nan
 
-    def outcome(self, sign: int, margin: float) -> str:
-        """Judge the claim that the difference has this sign."""
+    def outcome(self, expect: str, margin: float) -> str:
+        """Judge the claim that the first row is `higher`, `lower` or `no_higher`."""
         if self.obstacle or not self.effect:
             return "inconclusive"
-        return verdict(self.effect, self.p_holm, sign, margin)
+        if expect == "no_higher":
+            return verdict_of_no_gain(self.effect, self.p_holm, margin)
+        return verdict(self.effect, self.p_holm, 1 if expect == "higher" else -1, margin)
 
 
 def compare(ours: Sequence[Cell], theirs: Sequence[Cell], names: tuple[str, str], files: bool = False) -> Comparison:
@@ -228,7 +230,7 @@ class Table:
 
     def _verdict(self, claim: Claim) -> Verdict:
         comparison = self.comparisons[claim["row"], claim["against"], claim["metric"], None]
-        outcome = comparison.outcome(1 if claim["expect"] == "higher" else -1, self.margin(claim["metric"]))
+        outcome = comparison.outcome(claim["expect"], self.margin(claim["metric"]))
         reason = comparison.obstacle if comparison.effect else f"no result: {comparison.obstacle}"
         return Verdict(self.name, claim, outcome, comparison, reason)
 

@@ -155,7 +155,7 @@ def test_with_no_true_effect_at_most_one_comparison_in_twenty_gets_a_verdict(our
     comparisons = [simulated(rng, ours, theirs) for _ in range(1000)]
     for comparison in comparisons:
         comparison.p_holm = comparison.effect.p
-    verdicts = np.mean([comparison.outcome(1, 0) != "inconclusive" for comparison in comparisons])
+    verdicts = np.mean([comparison.outcome("higher", 0) != "inconclusive" for comparison in comparisons])
     excludes_zero = np.mean([comparison.effect.p < 0.05 for comparison in comparisons])
     print(f"{ours} against {theirs}: verdicts {verdicts:.1%}, intervals that exclude zero {excludes_zero:.1%}")
     assert verdicts <= (0 if 1 in (ours, theirs) else 0.05)

@@ -16,7 +16,7 @@ claims:
   - {claim: Concreteness beats vanilla, row: Concreteness}
   - {claim: Concreteness beats random scores, row: Concreteness, against: Random}
   - {claim: Human norms beat vanilla, row: Human norms}
-  - {claim: Reversed concreteness does not beat vanilla, row: Reversed, expect: lower}
-  - {claim: Random scores do not beat vanilla, row: Random, expect: lower}
+  - {claim: Reversed concreteness does not beat vanilla, row: Reversed, expect: no_higher}
+  - {claim: Random scores do not beat vanilla, row: Random, expect: no_higher}
   - {claim: Soft word loss learns faster early, row: Word soft loss, metric: early_bleu1}
   - {claim: Soft sentence loss learns faster early, row: Sentence soft loss, metric: early_bleu4}

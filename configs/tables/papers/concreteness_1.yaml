@@ -22,8 +22,8 @@ rows:
 claims:
   - {claim: Concreteness beats vanilla at captioning, row: Concreteness}
   - {claim: Concreteness beats vanilla at retrieval, row: Concreteness, metric: mean_rank, expect: lower}
-  - {claim: Reversed concreteness does not beat vanilla, row: Reversed, expect: lower}
-  - {claim: Random scores do not beat vanilla, row: Random, expect: lower}
+  - {claim: Reversed concreteness does not beat vanilla, row: Reversed, expect: no_higher}
+  - {claim: Random scores do not beat vanilla, row: Random, expect: no_higher}
   - {claim: Soft sentence loss learns faster early, row: Sentence soft loss, metric: early_bleu4}
   - {claim: Soft word loss learns faster early, row: Word soft loss, metric: early_bleu1}
   - {claim: Soft word loss harms retrieval, row: Word soft loss, metric: mean_rank}
