@@ -1,5 +1,15 @@
-# A starting point for videos of your own, sized for a CPU. Give the dataset with data=DIR.
+# A starting point for a few hundred to a few thousand videos of your own. Give the dataset with data=DIR.
 base: charades_vltint
 data: data/manifest
-min_count: 1
-epochs: 30
+model: direct_vltint
+word_width: 128
+video_slots: 6  # four evenly spaced frames of each event
+min_count: 2
+unigram_bias: true
+dropout: 0.2
+dropout_max: 0.2
+
+epochs: 10
+lr: 0.004
+weight_decay: 0.1
+patience: 0

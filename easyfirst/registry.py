@@ -26,6 +26,7 @@ MODELS = {
     "text": "models:TextModel",
     "vltint": "models:VLTinT",
     "speech_vltint": "baselines.speech:SpeechVLTinT",
+    "direct_vltint": "baselines.direct:DirectVLTinT",
     "vanilla": "baselines.vanilla:VanillaTransformer",
     "xl": "baselines.transformer_xl:TransformerXL",
     "xlrg": "baselines.transformer_xl:TransformerXLRG",
