@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from easyfirst.flat.models import Scenes, VLTinT, index_rows, length_mask, pad, with_defaults
+from easyfirst.flat.models import EOS, Scenes, VLTinT, index_rows, length_mask, pad, with_defaults
 
 
 class DirectVLTinT(VLTinT):
@@ -34,7 +34,8 @@ class DirectVLTinT(VLTinT):
         self.image_scale = 5 / feature_width**0.5  # s: Adam would otherwise move v by more the wider the features are
         self.gate = nn.Linear(word_width, word_width)  # G
         self.head.out = nn.Linear(width, word_width, bias=False)
-        self.output_bias = nn.Parameter(torch.zeros(vocab_size))  # b
+        ranks = (torch.arange(vocab_size) - EOS) % vocab_size + 1  # the end token, then the words, commonest first
+        self.output_bias = nn.Parameter(-ranks.log())  # b, which starts at Zipf's law
         nn.init.normal_(self.word_table.weight, std=word_width**-0.5)
 
     def event_vectors(self, scenes: Scenes) -> Tensor:

@@ -3,13 +3,11 @@ base: charades_vltint
 data: data/manifest
 model: direct_vltint
 word_width: 128
-video_slots: 6  # four evenly spaced frames of each event
 min_count: 2
-unigram_bias: true
 dropout: 0.2
 dropout_max: 0.2
 
-epochs: 10
+epochs: 16
 lr: 0.004
 weight_decay: 0.1
 patience: 0
