@@ -17,6 +17,7 @@ from easyfirst.runs.checks import CHOICES, check
 from easyfirst.runs.lifecycle import Train, complete
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.runs.splits import splits_of
+from easyfirst.runs.summary import compare_with_nearest, describe_score
 
 
 def _spelt(value: Any) -> str:
@@ -72,4 +73,10 @@ def train_and_score(args: argparse.Namespace, train: Train) -> None:
         run = complete(config, train, shorter=args.extend)
     with Scorer() as scorer:
         scores = score_run(run, config, dataset, splits.existing(config.runtime.splits), scorer)
-    print("\n".join(filter(None, [show_run(scores, dataset.demo), reuse.describe(edits), f"run: {run.folder}"])))
+        if scores:
+            split = "test" if "test" in scores else "val"
+            print(show_run(scores, dataset.demo))
+            print(describe_score(run, config, dataset, split, scores[split]))
+            if config.model.name != "nearest":
+                print(compare_with_nearest(config, dataset, split, scores[split], scorer, train))
+    print("\n".join(filter(None, [reuse.describe(edits), f"run: {run.folder}"])))

@@ -14,6 +14,7 @@ from easyfirst.runs.decoding import decode
 from easyfirst.runs.folder import Run
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.runs.splits import splits_of
+from easyfirst.runs.summary import describe_score
 from easyfirst.runs.trained_model import TrainedModel
 
 
@@ -44,4 +45,6 @@ def evaluate_run(
     stored = read_json(run.metrics)
     facts = {name: stored[name][split] for name in ("signature", "missing", "references_without_prediction")}
     result = stored[split] | facts | {"split": split, "demo": dataset.demo}
-    return json.dumps(result) if as_json else show_run(scores, dataset.demo)
+    if as_json:
+        return json.dumps(result)
+    return f"{show_run(scores, dataset.demo)}\n{describe_score(run, config, dataset, split, scores[split])}"
