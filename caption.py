@@ -1,6 +1,7 @@
-"""Caption your own images, pose files or videos with a trained run.
+"""Caption your own images, pose files or videos with a trained run, or photos with the bundled captioner.
 
-python caption.py --run RUN photo.jpg holiday/
+python caption.py photo.jpg holiday/
+python caption.py --run RUN photo.jpg
 python caption.py --run RUN --segments 0-4.5,4.5-12 jump.mp4 --out captions.vtt
 
 A run that reads speech takes NAME.vtt or NAME.srt from beside each file; one that reads nothing else takes those alone.
@@ -16,7 +17,8 @@ from easyfirst.data import caption_files
 from easyfirst.data.new_files import Options, is_array
 from easyfirst.data.options import add_axes, add_fps
 from easyfirst.data.readers.subtitles import seconds
-from easyfirst.errors import UserError, log, run_command
+from easyfirst.errors import UserError, log, require, run_command
+from easyfirst.paths import PRETRAINED
 from easyfirst.runs.inference import load
 
 
@@ -30,7 +32,7 @@ def segments(text: str) -> list[tuple[float, float]]:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path, help="images, pose files, videos, .npy features, or folders")
-    parser.add_argument("--run", required=True, type=Path, help="a trained run's folder")
+    parser.add_argument("--run", default=PRETRAINED, help="a trained run's folder (default: the bundled captioner)")
     parser.add_argument("--format", choices=caption_files.FORMATS, help="default: by --out's suffix, else text")
     parser.add_argument("--out", type=Path, help="write here instead of to standard output")
     parser.add_argument("--segments", type=segments, help="videos: 0-4.5,4.5-12")
@@ -47,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     run = load(args.run, args.device, args.model)
     data = run.trained.data
     files = run.files.gather(args.files)
+    if args.run == PRETRAINED and not all(map(is_array, files)):
+        require("transformers", "video")  # which runs its image encoder, and brings all else that photos need
     suffix = args.out.suffix.lower()[1:] if args.out else ""
     form = args.format or (suffix if suffix in caption_files.FORMATS else "text")
     is_timed = data["kind"] == "video" or (data["kind"] == "pose" and not any(map(is_array, files)))

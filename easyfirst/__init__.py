@@ -1,6 +1,6 @@
 """The support package of easyfirst's scripts, and the few names for use from Python.
 
-easyfirst.load(run)                              a trained run, which captions files or features
+easyfirst.load(run)                              a trained run, which captions files or features; by default ours
 easyfirst.compare(systems, references, results)  tables and verdicts for anyone's predictions
 easyfirst.SimpleCaptioner, easyfirst.Captioner   base classes for your own model
 """

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
+from easyfirst.paths import SCRIPTS
+
 
 class UserError(Exception):
     """Its message names the file, the place and the remedy, and is shown without a traceback."""
@@ -39,8 +41,10 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except (ImportError, RuntimeError) as error:  # the second is from a library built for another torch
-        install = f"pip install -c requirements.txt '.[{extra}]'"  # the constraints keep torch at its pin
-        raise UserError(f"this needs {module} ({error}). In the repository, run: {install}") from None
+        install = f"Run: pip install 'easyfirst[{extra}]'"  # which adds to the easyfirst that is installed
+        if (SCRIPTS / "requirements.txt").exists():  # the constraints keep torch at its pin
+            install = f"In the repository, run: pip install -c requirements.txt '.[{extra}]'"
+        raise UserError(f"this needs {module} ({error}). {install}") from None
 
 
 def how_many(count: int, noun: str) -> str:

@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -36,5 +37,7 @@ def test_the_wheel_runs_a_demo_table_and_keeps_to_its_own_name(tmp_path):
     installed(
         "site/bin/easyfirst", "run-all", "--demo", "--tables", "concreteness_5", "epochs=2", "--seeds=1", "--jobs=1"
     )
+    np.save("photo.npy", np.ones(768))
+    assert len(installed("site/bin/easyfirst", "caption", "photo.npy").split()) > 3
     rows = list(csv.DictReader(Path("results/demo/concreteness_5.csv").read_text().splitlines()))
     assert len(rows) == 4 and all(-1 < float(row["opposites"]) < 1 for row in rows)

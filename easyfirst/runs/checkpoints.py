@@ -15,6 +15,7 @@ import torch
 from easyfirst import migrate
 from easyfirst.errors import UserError
 from easyfirst.io import replacing
+from easyfirst.paths import PRETRAINED
 
 FORMAT = 2
 
@@ -52,9 +53,15 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     return migrate.checkpoint(content)
 
 
+def locate_run(given: str | Path) -> Path:
+    """Turn the name `pretrained` into the bundled captioner's folder, unless a run of that name is here."""
+    return PRETRAINED if given == "pretrained" and not Path(given, "best.pt").exists() else Path(given)
+
+
 def find_checkpoint(given: str) -> Path:
     """Find a checkpoint, or a run's best one."""
-    path = Path(given) / "best.pt" if Path(given).is_dir() else Path(given)
+    path = locate_run(given)
+    path = path / "best.pt" if path.is_dir() else path
     if not path.is_file():
         raise UserError(f"start_from: {path} does not exist. Give the folder of a run that has trained, or its .pt.")
     return path

@@ -30,9 +30,9 @@ def _grown(model: models.Captioner, arguments: dict[str, Any], sizes: list[str])
     }
 
 
-def _encoder(data: Description) -> tuple[str, ...]:
+def _encoder(data: Description) -> str:
     """Name the network that made a dataset's features. It is empty if that is not known."""
-    return (data["encoder"]["name"], data["encoder"]["model"]) if "model" in data["encoder"] else ()
+    return data["encoder"].get("model", "")
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Start:
         theirs: dict[str, Tensor] = self.saved["weights"]
         before = self.saved["arguments"]
         changed = [name for name in arguments if arguments[name] != before.get(name)]
-        encoders = {_encoder(self.saved["data"]), _encoder(dataset.description)} - {()}
+        encoders = {_encoder(self.saved["data"]), _encoder(dataset.description)} - {""}
         changed += ["feature_width"] if len(encoders) > 1 else []  # the columns mean other things, however many
         by_word = _grown(model, arguments, ["vocab_size", "caption_vocab_size"])
         by_input = _grown(model, arguments, [name for name in changed if name in _INPUT_WIDTHS])

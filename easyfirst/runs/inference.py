@@ -16,6 +16,8 @@ from easyfirst.data.new_files import NewFiles, Options
 from easyfirst.data.writer import write_dataset
 from easyfirst.devices import cuda_precision
 from easyfirst.errors import UserError, log
+from easyfirst.paths import PRETRAINED
+from easyfirst.runs.checkpoints import locate_run
 from easyfirst.runs.folder import Run
 from easyfirst.runs.trained_model import TrainedModel
 
@@ -99,9 +101,15 @@ class Trained:
     __call__ = caption
 
 
-def load(run: str | Path, device: str = "auto", model: str | None = None) -> Trained:
+def load(run: str | Path = PRETRAINED, device: str = "auto", model: str | None = None) -> Trained:
     """Load a run's best checkpoint. A run of your own model needs its name as `model`, which lets that code run."""
+    folder = locate_run(run)
+    if not folder.is_dir():
+        raise UserError(
+            f"{run} is not a folder. Give the run's folder that train.py printed, or none for the bundled photo "
+            "captioner. A hub model is not a run: examples/hf_trainer.py fine-tunes one, and --encoder uses one."
+        )
     if not isinstance(model, str | None):
         raise UserError('model= takes the name that the run was trained with, as in "my_package.my_file:MyModel".')
     with cuda_precision("float32"):  # which gives the caller's own settings back
-        return Trained(TrainedModel.load(Run(run), device, model))
+        return Trained(TrainedModel.load(Run(folder), device, model))
