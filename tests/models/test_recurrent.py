@@ -8,7 +8,7 @@ from helpers import DEVICES
 from torch.nn.utils.rnn import pack_sequence
 
 from easyfirst.flat.models import GRUCaptioner, LSTMCaptioner, TextModel, length_mask
-from easyfirst.metrics.retrieval import Mixture, best_lambda, ranks
+from easyfirst.metrics.retrieval import Mixture, best_lambda, pooled_ranks, ranks
 
 
 def sentences(count, vocab_size, longest=6):
@@ -169,3 +169,9 @@ def test_an_edit_to_the_cell_reaches_both_training_and_decoding(monkeypatch):
     after = model.score(scenes, tokens, lengths)
     assert not torch.allclose(before, after)
     torch.testing.assert_close(model.score_pairs(model.encode(scenes), tokens, lengths).diagonal(), after.sum(1))
+
+
+def test_pooled_ranks_come_back_in_the_items_order():
+    """Items 0, 2 and 4 are one pool, in which 2 is last, and items 1 and 3 another, in which 1 is."""
+    pools = [(np.diag([1.0, -1, 1]), np.zeros(3)), (np.diag([-1.0, 1]), np.zeros(2))]
+    assert pooled_ranks(pools, 0).tolist() == [1, 2, 3, 1, 1]

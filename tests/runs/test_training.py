@@ -219,3 +219,10 @@ def test_the_named_command_learns_from_the_demo_and_survives_without_java(tmp_pa
     assert metrics["test"]["meteor"] is None and "Java" in metrics["missing"]["test"]["meteor_mart"]
     again = json.loads(run("evaluate.py", "--run=run", "--json").stdout)
     assert again["cider"] == metrics["test"]["cider"] and again["split"] == "test"
+
+
+@pytest.mark.parametrize(("pool", "chance"), [(0, None), (10, 5.5)])
+def test_a_model_without_the_image_retrieves_at_chance_within_its_pool(small, pool, chance):
+    config = small(model="text_lstm", epochs=1, retrieval=True, retrieval_pool=pool, splits=["test"], beam=1)
+    ranks = read_json(trained(config).decoded(config).measures("test"))["items"]["mean_rank"]
+    assert len(ranks) % 10 == 0 and set(ranks) == {chance or (len(ranks) + 1) / 2}

@@ -1,5 +1,6 @@
 """Whole sweeps in this process: what they reuse, what they keep, and what they refuse to write over."""
 
+import gzip
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import sweep
 from easyfirst.data.dataset import Dataset
 from easyfirst.errors import UserError
 from easyfirst.io import read_json
+from easyfirst.metrics.predictions import score_files
 from easyfirst.study import forecast
 
 
@@ -151,3 +153,14 @@ def test_the_list_counts_each_runs_steps_and_days_on_a_cpu_come_with_smaller_cho
     assert " 6 steps " in listed and " 100 steps " in listed and "long job" not in listed
     monkeypatch.setattr(forecast, "LONG", 0)
     assert "--seeds 1" in call(sweep, table(), "--list") and not Path("runs").exists()
+
+
+def test_stored_predictions_give_the_stored_score_and_nearest_neighbours_leave_none(call, demo_data):
+    call(sweep, table(floor=True))
+    [kept] = Path("results/demo/predictions").iterdir()
+    assert len(list(Path("results/demo/scores").iterdir())) == 2
+    Path("mine.json").write_bytes(gzip.decompress(kept.read_bytes()))
+    data = Dataset(demo_data / "images")
+    references = dump(Path("r.json"), {data.record(i)["id"]: data.references(i) for i in data.split("test")})
+    stored = read_json(Path("results/demo/scores", kept.stem))["splits"]["test"]["values"]
+    assert score_files(Path("mine.json"), [references])["cider"] == pytest.approx(stored["cider"]) != 0

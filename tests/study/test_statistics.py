@@ -5,7 +5,7 @@ import pytest
 
 from easyfirst.study.advice import pooled, seed_advice
 from easyfirst.study.regression import regression
-from easyfirst.study.statistics import Effect, holm, replicates, t_critical, t_tail, verdict
+from easyfirst.study.statistics import Effect, holm, replicates, t_critical, t_tail, verdict, verdict_of_no_gain
 
 # Standard deviations of a seed's effect, of an item's response to a row, and of one seed on one item.
 WORLDS = {"seeds": (1, 0, 0), "items": (0.2, 10, 3), "noise": (0, 0, 10), "mixed": (1, 5, 10)}
@@ -113,3 +113,12 @@ def test_regression_gives_the_papers_table_iii_and_both_savings():
         [a, b, r], [[1.934, 2.028, 1.975], [5.709, 5.483, 6.124], [0.996, 0.994, 0.992]], atol=0.001
     )
     np.testing.assert_allclose([saving, slopes_alone], [[0, 32, 35], [0, 40, 20]], atol=1)
+
+
+@pytest.mark.parametrize(
+    ("mean", "variance", "outcome"),
+    [(-3, 4, "supported"), (0.3, 0.1, "supported"), (0.3, 4, "inconclusive"), (5, 1, "contradicted")],
+)
+def test_no_gain_needs_the_whole_interval_below_the_margin(mean, variance, outcome):
+    effect = Effect(mean, 8, variance, 0.0)
+    assert verdict_of_no_gain(effect, effect.p, margin=1) == outcome
