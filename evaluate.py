@@ -3,7 +3,7 @@
 python evaluate.py --run runs/flickr8k/lstm-seed0-... [--split test]
 python evaluate.py --predictions results.json --references captions_val2014.json [--json]
 python evaluate.py --system base a0.json a1.json --system mine b0.json b1.json --references refs.json --results out
-python evaluate.py --tables results/flickr8k
+python evaluate.py --tables results/flickr8k    (or results, for every dataset and the scorecard)
 """
 
 from __future__ import annotations
@@ -73,7 +73,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("a run is scored on its own val or test split. For other references, give its predictions.json")
     if args.tables:
         for folder in args.tables:
-            log(f"Wrote {report.build(folder)}")
+            for dataset in report.dataset_folders(folder) or [folder]:
+                log(f"Wrote {report.build(dataset)}")
+            if page := report.build_index(folder):
+                log(f"Wrote {page}")
     elif args.run:
         print(evaluate_run(args.run, args.split, args.data, args.model, args.device, args.json))
     elif not args.references:

@@ -1,4 +1,4 @@
-"""A results folder's verdicts become CSV, LaTeX, figures and one HTML page."""
+"""A results folder's verdicts become CSV, LaTeX, figures and one HTML page. The scorecard spans the folders."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from easyfirst.errors import UserError, log
 from easyfirst.io import locked, write_text
-from easyfirst.report import figures, formats, latex, page
+from easyfirst.report import figures, formats, latex, page, scorecard
 from easyfirst.study.verdicts import load_tables
 
 
@@ -28,3 +28,26 @@ def build(folder: Path) -> Path:
             drawn = {}
         write_text(folder / "report.html", page.render(folder.resolve().name, tables, drawn))
     return folder / "report.html"
+
+
+def dataset_folders(results: Path) -> list[Path]:
+    return sorted({plan.parents[1] for plan in results.glob("*/plans/*.json")})
+
+
+def build_index(results: Path) -> Path | None:
+    """Write the scorecard and the page that links every report, if these results test any of the papers' claims."""
+    rows = scorecard.rows(results)
+    if not any(row.parts for row in rows):
+        return None
+    table, index = results / "scorecard.csv", results / "index.html"
+    for file, mark in ((table, ",".join(scorecard.COLUMNS[:4])), (index, page.INDEX_MARK)):
+        if file.exists() and mark.encode() not in file.read_bytes():
+            log(f"No scorecard: {file} is not one, and would be written over.")
+            return None
+    folders = dataset_folders(results)
+    for folder in folders:
+        if not (folder / "report.html").exists():
+            build(folder)
+    write_text(table, formats.scorecard_csv(rows))
+    write_text(index, page.render_index(rows, [folder.name for folder in folders]))
+    return index

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from easyfirst.errors import how_many
+from easyfirst.report import scorecard
 from easyfirst.report.findings import finding, heading, listed_verdicts
 from easyfirst.report.layout import doubt, grid, low_loss_words, reasons, starred
 from easyfirst.study.lines import Line
@@ -97,6 +98,10 @@ def claims_csv(tables: Sequence[Table]) -> str:
     header += ["effect", "low", "high", "p_holm", "n", "advice", "data"]
     claims = [claim_columns(verdict, table.plan["data"]) for table in tables for verdict in table.verdicts()]
     return _csv([header, *([columns[name] for name in header] for columns in claims)])
+
+
+def scorecard_csv(rows: Sequence[scorecard.Row]) -> str:
+    return _csv([scorecard.COLUMNS, *([row.cells()[name] for name in scorecard.COLUMNS] for row in rows)])
 
 
 def terminal(table: Table) -> str:

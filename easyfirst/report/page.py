@@ -1,4 +1,4 @@
-"""One self-contained HTML page for a results folder. This gathers what templates/report.html shows."""
+"""Self-contained HTML pages: one for each dataset's results, and the index. This gathers what templates/ shows."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from pathlib import Path
 
 import jinja2
 
-from easyfirst.report import examples, findings, layout
+from easyfirst.report import examples, findings, layout, scorecard
 from easyfirst.report.figures import FIGURES
 from easyfirst.study.verdicts import Table
+
+INDEX_MARK = "easyfirst scorecard"  # in the page's head, by which it is told from a user's own index.html
 
 
 @dataclass
@@ -39,8 +41,7 @@ def _rank(table: Table) -> tuple[bool, int, bool]:
     return replaced, -sum(outcome != "inconclusive" for outcome in outcomes), not outcomes
 
 
-def render(name: str, tables: Sequence[Table], figures: Mapping[str, Mapping[str, bytes]]) -> str:
-    """Fill the template. `figures` holds SVG by table and figure name."""
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -50,7 +51,17 @@ def render(name: str, tables: Sequence[Table], figures: Mapping[str, Mapping[str
         keep_trailing_newline=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    return environment.get_template("report.html").render(
+    return environment.get_template(name)
+
+
+def render_index(rows: Sequence[scorecard.Row], datasets: Sequence[str]) -> str:
+    """Fill the page that opens with the scorecard, and links each dataset's report."""
+    return _template("index.html").render(mark=INDEX_MARK, rows=rows, datasets=datasets, scorecard=scorecard)
+
+
+def render(name: str, tables: Sequence[Table], figures: Mapping[str, Mapping[str, bytes]]) -> str:
+    """Fill a dataset's report. `figures` holds SVG by table and figure name."""
+    return _template("report.html").render(
         name=name,
         tables=sorted(tables, key=_rank),
         figures=figures,

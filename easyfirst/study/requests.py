@@ -25,6 +25,8 @@ from easyfirst.study import grids
 from easyfirst.study.presets import used
 from easyfirst.study.table_specs import RowSpec, TableSpec
 
+CHANGED = "Settings changed on the command line: "
+
 
 @dataclass
 class Table:
@@ -112,4 +114,4 @@ def describe_changes(overrides: Values, exceptions: Mapping[str, Sequence[str]],
         if name not in ("data", "norms", *keys_of("runtime")) and len(others) < len(trained):
             shown = Path(value).name if name in ("start_from", "word_vectors") else value
             parts.append(f"{name}={shown}" + (f" (not in {'; '.join(others)})" if others else ""))
-    return f"Settings changed on the command line: {', '.join(parts)}." if parts else ""
+    return f"{CHANGED}{', '.join(parts)}." if parts else ""

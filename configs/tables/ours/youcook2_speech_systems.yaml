@@ -5,7 +5,7 @@ baseline: VLTinT
 metrics: [cider_mart, bleu4_mart, meteor_mart, rouge_l_mart, div2, re4, parameters, cpu_minutes, minutes]
 figures: [effects]
 note: >-
-  All rows are small models. Unless their note says otherwise, they read bags of spoken words and decode greedily.
+  All rows are small and undertrained, so this table ranks no systems. Unless their note says otherwise, they read bags of spoken words and decode greedily.
   Minutes by the clock depend on the processor and its other work, so compare processor minutes.
 rows:
   - {name: Vanilla Transformer, set: {model: vanilla, unlikelihood: 0, lr: 0.002}}
@@ -29,10 +29,6 @@ rows:
       Attends to single words and copies them, has two decoding penalties, and was tuned more, to another dropout and
       learning rate. Without people or the VL loss.
   - {name: CLearViD with copying, config: youcook2_speech_vltint, use: [noise, dropout, mish], note: *help}
-claims:
-  - {claim: CLearViD beats VLTinT, row: CLearViD}
-  - {claim: CLearViD beats MART, row: CLearViD, against: MART}
-  - {claim: VLTinT beats MART, row: VLTinT, against: MART}
-  - {claim: MART beats the vanilla transformer, row: MART, against: Vanilla Transformer}
+claims:  # none that one system beats another, as all are undertrained
   - {claim: Adv-inf's discriminators reduce repetition, row: Adv-inf, against: Adv-inf's generator, metric: re4, expect: lower}
   - {claim: The tuned model with copying beats plain VLTinT, row: VLTinT with copying}

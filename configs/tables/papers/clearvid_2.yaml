@@ -16,3 +16,13 @@ rows:
      paper_note: "Which recipe and scorer gave the paper's values is not known. The released scorer is nearer the vltint columns."}
   - {name: VLTinT, paper: [17.97, 36.56, 31.13, 14.50, 77.72, 4.75]}
   - {name: CLearViD, use: [noise, dropout, mish], paper: [18.03, 36.67, 32.95, 14.62, 78.82, 4.01]}
+claims:
+  - {claim: CLearViD beats VLTinT, row: CLearViD}
+  - {claim: CLearViD is more diverse than VLTinT, row: CLearViD, metric: div2}
+  - {claim: CLearViD repeats itself less than VLTinT, row: CLearViD, metric: re4, expect: lower}
+  - {claim: CLearViD beats the Vanilla Transformer, row: CLearViD, against: Vanilla Transformer}
+  - {claim: CLearViD beats Transformer-XL, row: CLearViD, against: Transformer-XL}
+  - {claim: CLearViD beats Transformer-XLRG, row: CLearViD, against: Transformer-XLRG}
+  - {claim: CLearViD beats MART, row: CLearViD, against: MART}
+  - {claim: CLearViD beats MART on COOT, row: CLearViD, against: MART on COOT}
+  - {claim: CLearViD beats the Memory Transformer, row: CLearViD, against: Memory Transformer}

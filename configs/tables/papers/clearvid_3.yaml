@@ -13,3 +13,10 @@ rows:
   - {name: MART on COOT, config: youcook2_mart_coot, paper: [18.17, null, 46.06, 9.44, null, 6.30], paper_metrics: *mart}
   - {name: VLTinT, paper: [17.94, 34.55, 48.70, 9.40, 67.36, 4.29]}
   - {name: CLearViD, use: [noise, dropout, mish], paper: [17.89, 35.24, 48.89, 9.92, 70.15, 4.27]}
+claims:
+  - {claim: CLearViD beats VLTinT, row: CLearViD}
+  - {claim: CLearViD is more diverse than VLTinT, row: CLearViD, metric: div2}
+  - {claim: CLearViD repeats itself less than VLTinT, row: CLearViD, metric: re4, expect: lower}
+  - {claim: CLearViD beats the Vanilla Transformer, row: CLearViD, against: Vanilla Transformer}
+  - {claim: CLearViD beats MART, row: CLearViD, against: MART}
+  - {claim: CLearViD beats MART on COOT, row: CLearViD, against: MART on COOT}

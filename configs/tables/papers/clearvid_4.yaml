@@ -14,7 +14,7 @@ rows:
 claims:
   - {claim: The noise ramp helps, row: Noise}
   - {claim: The dropout ramp helps, row: Dropout}
-  - {claim: Mish helps on its own, row: Mish}
+  - {claim: Mish does not help on its own, row: Mish, expect: no_higher}
   - {claim: The two ramps together help, row: Noise + Dropout}
   - {claim: Mish adds to the two ramps, row: CLearViD, against: Noise + Dropout}
   - {claim: All three together help, row: CLearViD}

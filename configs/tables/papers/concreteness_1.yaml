@@ -24,6 +24,11 @@ claims:
   - {claim: Concreteness beats vanilla at retrieval, row: Concreteness, metric: mean_rank, expect: lower}
   - {claim: Reversed concreteness does not beat vanilla, row: Reversed, expect: no_higher}
   - {claim: Random scores do not beat vanilla, row: Random, expect: no_higher}
+  - {claim: Hard sentence loss learns faster early, row: Sentence loss, metric: early_bleu4}
+  - {claim: Hard word loss learns faster early, row: Word loss, metric: early_bleu1}
   - {claim: Soft sentence loss learns faster early, row: Sentence soft loss, metric: early_bleu4}
   - {claim: Soft word loss learns faster early, row: Word soft loss, metric: early_bleu1}
+  - {claim: Soft beats hard for words, row: Word soft loss, against: Word loss}
+  - {claim: Soft beats hard for sentences, row: Sentence soft loss, against: Sentence loss}
+  - {claim: Soft word loss beats vanilla at captioning, row: Word soft loss}
   - {claim: Soft word loss harms retrieval, row: Word soft loss, metric: mean_rank}

@@ -27,3 +27,4 @@ rows:
      paper: [[64.46, 21.85, 66.56, 47.33], [66.96, 23.41, 72.96, 48.64], [68.59, 25.55, 79.18, 49.77], [69.72, 25.99, 82.69, 50.43]], note: *mean}
 claims:
   - {claim: Concreteness beats vanilla on the subsets, row: Concreteness}
+  - {claim: Human norms beat vanilla on the subsets, row: Human norms}

@@ -1,0 +1,229 @@
+# The papers' claims, and the tables' claims that test each. A claim's first test with stored results gives its verdict,
+# so the papers' own tables come first. Every `figure` is quoted, or is a difference between two quoted values.
+settings:
+  coco: {folder: coco, name: COCO, differs: "These are the paper's data and model."}
+  yoga: {folder: yoga, name: Your Yoga videos, differs: "The paper's model. Its own videos were never released."}
+  activitynet: {folder: activitynet, name: ActivityNet ae-test, differs: "These are the paper's data and model."}
+  youcook2: {folder: youcook2, name: YouCook2, differs: "These are the paper's data and model."}
+  recipe:
+    folder: flickr8k
+    name: Flickr8k
+    differs: >-
+      The paper's LSTM and recipe at width 256, on ResNet-50 features of 1,000 images that each seed draws anew. The paper
+      has width 512 and 4,000 or more COCO images, and 3D poses for its Tables I and V. Our model scores below nearest
+      neighbours.
+  one_subset:
+    folder: flickr8k
+    name: Flickr8k, one subset
+    differs: The same, with one choice of training images for all seeds. The saving is fitted on 500 to 2,000 images.
+  retuned:
+    folder: flickr8k
+    name: Flickr8k, retuned LSTM
+    differs: The paper's LSTM at width 192, with standardised features and our own schedule. It too scores below nearest neighbours.
+  every_step:
+    folder: flickr8k
+    name: Flickr8k, a good captioner
+    differs: Our LSTM that sees the image at every step, which neither paper has, on 1,000 images.
+  siglip:
+    folder: flickr8k
+    name: Flickr8k, on SigLIP
+    differs: That captioner on the features of SigLIP, a stronger image encoder.
+  msrvtt:
+    folder: msrvtt
+    name: MSR-VTT clips
+    differs: >-
+      550 training and 200 test clips of one sentence each, as SigLIP's features. The model is one layer of VLTinT at width
+      96, with our direct path from the frames to the words. The paper has paragraphs, people, scene words, and three layers
+      of width 768.
+  speech:
+    folder: youcook2_speech
+    name: YouCook2 from speech
+    differs: >-
+      The paper's videos, sentences and scorer, but the input is what the cook says. The model is one layer of VLTinT at
+      width 96 that can copy spoken words, trained for 8 epochs in place of 50.
+
+claims:
+  - paper: Concreteness
+    place: Tables VI and VII
+    claim: Learned concreteness beats vanilla
+    figure: CIDEr +4.1 on 4,000 images, and +2.0 on all
+    cider: 4.1
+    tests:
+      - {setting: coco, table: concreteness_6, parts: {"": Concreteness beats vanilla on the subsets}}
+      - {setting: recipe, table: flickr8k_retrieval, parts: {"": Concreteness beats vanilla at captioning}}
+      - {setting: one_subset, table: flickr8k_replication, parts: {"": Concreteness beats vanilla}}
+      - {setting: retuned, table: flickr8k_ladder, parts: {"": "Paper's LSTM: concreteness beats vanilla"}}
+      - {setting: every_step, table: flickr8k_ladder, parts: {"": "Strong: concreteness beats vanilla"}}
+      - {setting: siglip, table: flickr8k_ladder, parts: {"": "SigLIP: concreteness beats vanilla"}}
+
+  - paper: Concreteness
+    place: Tables VI and VII
+    claim: The human norms beat vanilla
+    figure: CIDEr +4.9 on 4,000 images, and +4.1 on all
+    cider: 4.9
+    tests:
+      - {setting: coco, table: concreteness_6, parts: {"": Human norms beat vanilla on the subsets}}
+      - {setting: one_subset, table: flickr8k_replication, parts: {"": Human norms beat vanilla}}
+
+  - paper: Concreteness
+    place: Table I
+    claim: Reversed and random orders do not beat vanilla
+    figure: BLEU-4 −0.15 reversed, and +0.14 random
+    tests:
+      - setting: yoga
+        table: concreteness_1
+        parts: &controls
+          reversed: Reversed concreteness does not beat vanilla
+          random: Random scores do not beat vanilla
+      - {setting: one_subset, table: flickr8k_replication, parts: *controls}
+
+  - paper: Concreteness
+    place: Figs. 2 and 3
+    claim: Loss curricula learn faster early
+    figure: curves, with no numbers
+    tests:
+      - setting: yoga
+        table: concreteness_1
+        parts: &early
+          hard words: Hard word loss learns faster early
+          soft words: Soft word loss learns faster early
+          hard sentences: Hard sentence loss learns faster early
+          soft sentences: Soft sentence loss learns faster early
+      - {setting: recipe, table: flickr8k_losses, parts: *early}
+
+  - paper: Concreteness
+    place: Table I
+    claim: Soft selection beats hard
+    figure: BLEU-4 +1.24 for words, and +0.35 for sentences
+    tests:
+      - setting: yoga
+        table: concreteness_1
+        parts: &soft {words: Soft beats hard for words, sentences: Soft beats hard for sentences}
+      - {setting: recipe, table: flickr8k_losses, parts: *soft}
+
+  - paper: Concreteness
+    place: Table III
+    claim: Concreteness saves about 40% of the data
+    figure: 40% of 50,000 images
+    tests:
+      - {setting: coco, table: concreteness_3, parts: {"": Concreteness saves data}}
+      - {setting: one_subset, table: flickr8k_saving, parts: {"": Concreteness saves data}}
+
+  - paper: Concreteness
+    place: Table I
+    claim: Concreteness improves retrieval
+    figure: mean rank −51 among 2,332, which would be −1.1 among our 50
+    tests:
+      - {setting: yoga, table: concreteness_1, parts: &retrieval {"": Concreteness beats vanilla at retrieval}}
+      - {setting: recipe, table: flickr8k_retrieval, parts: *retrieval}
+
+  - paper: Concreteness
+    place: Table I
+    claim: Soft word loss captions better but grounds worse
+    figure: BLEU-4 +1.23; mean rank +68 among 2,332, or +1.4 among 50
+    tests:
+      - setting: yoga
+        table: concreteness_1
+        parts: &grounds {captions: Soft word loss beats vanilla at captioning, retrieval: Soft word loss harms retrieval}
+      - {setting: recipe, table: flickr8k_retrieval, parts: *grounds}
+
+  - paper: Concreteness
+    place: Table V
+    claim: Scenes separate opposite words better than text alone, and concreteness more so
+    figure: mean cosine +0.069 with text alone, and −0.031 with concreteness
+    tests:
+      - setting: yoga
+        table: concreteness_5
+        parts: &opposites {text alone: Seeing the scene separates opposites, concreteness: Concreteness separates them further}
+      - {setting: recipe, table: flickr8k_opposites, parts: *opposites}
+
+  # CLearViD's three figures are for ActivityNet's ae-val and ae-test, and for YouCook2.
+  - paper: CLearViD
+    place: Tables 1 to 3
+    claim: CLearViD beats VLTinT
+    figure: CIDEr +1.3, +1.8 and +0.2
+    cider: 1.8
+    tests:
+      - {setting: activitynet, table: clearvid_2, parts: &beats {"": CLearViD beats VLTinT}}
+      - {setting: youcook2, table: clearvid_3, parts: *beats}
+      - {setting: msrvtt, table: msrvtt_ablation, parts: *beats}
+      - {setting: speech, table: youcook2_speech_ablation, parts: *beats}
+
+  - paper: CLearViD
+    place: Tables 4 to 6
+    claim: The noise ramp helps
+    figure: CIDEr +1.0, −0.8 and +0.5
+    cider: 1.0
+    tests:
+      - {setting: activitynet, table: clearvid_5, parts: &noise {"": The noise ramp helps}}
+      - {setting: youcook2, table: clearvid_6, parts: *noise}
+      - {setting: msrvtt, table: msrvtt_ablation, parts: *noise}
+      - {setting: speech, table: youcook2_speech_ablation, parts: *noise}
+
+  - paper: CLearViD
+    place: Tables 7 and 9
+    claim: A ramp beats fixed noise
+    figure: CIDEr +6.8 on ae-val and +5.9 on YouCook2, against its peak held fixed
+    cider: 6.8
+    tests:
+      - setting: activitynet
+        table: clearvid_8
+        parts: &fixed
+          fixed 0.1 minus the ramp: Scheduled noise beats fixed noise of 0.1
+          fixed 0.3 minus the ramp: Scheduled noise beats fixed noise of 0.3
+      - {setting: youcook2, table: clearvid_9, parts: *fixed}
+      - {setting: msrvtt, table: msrvtt_ablation, parts: &scheduled {"": Scheduled noise beats fixed noise}}
+      - {setting: speech, table: youcook2_speech_ablation, parts: *scheduled}
+
+  - paper: CLearViD
+    place: Tables 4 to 6
+    claim: The dropout ramp helps
+    figure: CIDEr +0.5, +0.1 and +0.1
+    cider: 0.5
+    tests:
+      - {setting: activitynet, table: clearvid_5, parts: &dropout {"": The dropout ramp helps}}
+      - {setting: youcook2, table: clearvid_6, parts: *dropout}
+      - {setting: msrvtt, table: msrvtt_ablation, parts: &peak {"": The dropout ramp beats its peak held fixed}}
+      - {setting: speech, table: youcook2_speech_ablation, parts: *peak}
+
+  - paper: CLearViD
+    place: Tables 4 to 6
+    claim: Mish helps only together with the ramps
+    figure: CIDEr +0.5, −0.4 and −2.7 alone; −0.1, +0.8 and −0.5 with the ramps
+    tests:
+      - setting: activitynet
+        table: clearvid_5
+        parts: &mish {alone: Mish does not help on its own, with the ramps: Mish adds to the two ramps}
+      - {setting: youcook2, table: clearvid_6, parts: *mish}
+      - {setting: msrvtt, table: msrvtt_ablation, parts: *mish}
+
+  - paper: CLearViD
+    place: Tables 1 to 3
+    claim: CLearViD repeats itself less than VLTinT
+    figure: RE-4 −0.34, −0.74 and −0.02
+    tests:
+      - {setting: activitynet, table: clearvid_2, parts: &repeats {"": CLearViD repeats itself less than VLTinT}}
+      - {setting: youcook2, table: clearvid_3, parts: *repeats}
+      - {setting: speech, table: youcook2_speech_ablation, parts: *repeats}
+
+  - paper: CLearViD
+    place: Tables 1 to 3
+    claim: CLearViD beats the other systems
+    figure: CIDEr +11.0, +4.8 and +2.8 over the best system other than VLTinT
+    needs: a GPU and the paper's features. On a CPU the systems stay undertrained, and so rank nothing.
+    tests:
+      - setting: activitynet
+        table: clearvid_2
+        parts:
+          vanilla: CLearViD beats the Vanilla Transformer
+          XL: CLearViD beats Transformer-XL
+          XLRG: CLearViD beats Transformer-XLRG
+          MART: CLearViD beats MART
+          MART on COOT: CLearViD beats MART on COOT
+          Memory Transformer: CLearViD beats the Memory Transformer
+      - setting: youcook2
+        table: clearvid_3
+        parts:
+          vanilla: CLearViD beats the Vanilla Transformer
+          MART: CLearViD beats MART
+          MART on COOT: CLearViD beats MART on COOT

@@ -1,0 +1,96 @@
+"""Copy the scorecard into the README and the findings, and draw it: python docs/write_scorecard.py"""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT))
+
+from easyfirst import report
+from easyfirst.report.scorecard import Row, rows, tally
+
+START = "<!-- docs/write_scorecard.py writes this part -->"
+END = "<!-- up to here -->"
+COLOURS = {"supported": "#1d7a34", "contradicted": "#b5442e", "negligible": "#1b6ca8", "inconclusive": "#777777"}
+
+
+def markdown(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
+    text = [f"| {' | '.join(map(str, cells))} |" for cells in (header, *lines)]
+    return "\n".join([text[0], "|---" * len(header) + "|", *text[1:]])
+
+
+def summary(filled: Sequence[Row]) -> str:
+    """Give each claim's verdict in a line."""
+    first = [row for row in filled if row.is_first]
+    lines = [(row.number, row.claim.claim, row.cells()["data"], "<br>".join(row.ours), row.verdict) for row in first]
+    header = ("", "Claim", "Our data", "Our difference [95% interval]", "Verdict")
+    return f"**{tally(filled)}**\n\n{markdown(header, lines)}"
+
+
+def whole(filled: Sequence[Row]) -> str:
+    """Give every row, then what the unsettled ones rule out, then how our data differ."""
+    lines = []
+    for row in filled:
+        claim = row.claim
+        about = (f"**{row.number}. {claim.claim}** ({claim.paper}, {claim.place})", claim.figure)
+        data = f"{row.setting.name}, {row.seeds} seeds{'' if row.has_predictions else ' †'}" if row.parts else ""
+        verdict = f"**{row.verdict}**" if row.is_first else row.verdict
+        table = row.command.removeprefix("python sweep.py --tables ")
+        lines.append((*(about if row.is_first else ("", "")), data, "<br>".join(row.ours), verdict, f"`{table}`"))
+    header = ("Claim", "The paper's figure, quoted", "Our data", "Ours [95% interval]", "Verdict", "`--tables`")
+    left = [(row.number, row.cells()["data"], row.note) for row in filled if row.note]
+    settings = {row.setting.name: row.setting.differs for row in filled if row.parts}
+    return "\n\n".join(
+        [
+            f"**{tally(filled)}**",
+            markdown(header, lines),
+            "† These runs keep no predictions, and earlier code trained them.",
+            markdown(("Our data", "How they differ from the paper's"), settings.items()),
+            markdown(("Claim", "Our data", "What is ruled out, and what would settle it"), left),
+        ]
+    )
+
+
+def blocks(filled: Sequence[Row]) -> dict[str, str]:
+    return {"README.md": summary(filled), "docs/findings.md": whole(filled)}
+
+
+def draw(filled: Sequence[Row]) -> None:
+    """Plot each claim that is one gain in CIDEr, beside the paper's largest figure for it."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    shown = [(row, part) for row in filled for part in row.parts.values() if row.claim.cider and len(row.parts) == 1]
+    figure = Figure(figsize=(8.5, 0.27 * len(shown) + 1.1), layout="constrained")
+    axes = figure.subplots()
+    for place, (row, part) in enumerate(shown):
+        effect = part.comparison.effect
+        assert effect and effect.interval and row.claim.cider
+        axes.plot(effect.interval, [place, place], color=COLOURS[part.outcome])
+        axes.plot(effect.mean, place, "o", color=COLOURS[part.outcome], label=f"Ours: {part.outcome}")
+        if row.is_first:
+            axes.axhline(place - 0.5, color="#dddddd", linewidth=0.8)
+            axes.plot(row.claim.cider, place, "x", color="black", label="The paper's largest gain, quoted")
+    names = [f"{row.number}. {row.claim.claim}: " * row.is_first + row.setting.name for row, _ in shown]
+    axes.set_yticks(range(len(shown)), names, fontsize=8)
+    axes.set_ylim(len(shown) - 0.5, -0.5)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_xlabel("Gain in CIDEr, with its 95% interval")
+    labels = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(labels.values(), labels, loc="outside upper right", ncols=4, frameon=False, fontsize=8)
+    with matplotlib.rc_context({"svg.hashsalt": "", "svg.fonttype": "none"}):
+        figure.savefig(ROOT / "docs/scorecard.svg", metadata={"Date": None})
+
+
+def main() -> None:
+    report.build_index(ROOT / "results")
+    filled = rows(ROOT / "results")
+    for name, text in blocks(filled).items():
+        before, _, rest = (ROOT / name).read_text().partition(START)
+        (ROOT / name).write_text(f"{before}{START}\n{text}\n{END}{rest.split(END)[1]}")
+    draw(filled)
+
+
+if __name__ == "__main__":
+    main()

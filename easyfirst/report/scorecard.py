@@ -1,0 +1,199 @@
+"""What became of each claim of the two papers. configs/tables/scorecard.yaml says which stored verdicts answer each."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from easyfirst.io import read_yaml
+from easyfirst.metrics.registry import lookup
+from easyfirst.paths import CONFIGS
+from easyfirst.study.requests import CHANGED
+from easyfirst.study.stored import read_stored
+from easyfirst.study.verdicts import Table, Verdict
+
+COLUMNS = (
+    *("number", "paper", "place", "claim", "paper_figure", "data", "ours", "seeds", "verdict", "note"),
+    *("how_it_differs", "command", "commits", "predictions"),
+)
+
+
+class Setting(BaseModel, extra="forbid"):
+    """Data and a model on which claims are tested."""
+
+    folder: str  # under results/
+    name: str
+    differs: str  # from the paper's
+
+
+class Test(BaseModel, extra="forbid"):
+    setting: str
+    table: str
+    parts: dict[str, str]  # the table's claims, each under a short label
+
+
+class PaperClaim(BaseModel, extra="forbid"):
+    paper: str
+    place: str
+    claim: str
+    figure: str  # quoted from the paper
+    cider: float | None = None  # the figure that the plot marks, if it is one gain in CIDEr
+    needs: str = ""  # to be tested, if no stored result tests it
+    tests: list[Test]  # the papers' own tables first. The first with results gives the claim its verdict.
+
+
+class Spec(BaseModel, extra="forbid"):
+    settings: dict[str, Setting]
+    claims: list[PaperClaim]
+
+
+@functools.cache
+def spec() -> Spec:
+    return Spec.model_validate(read_yaml(CONFIGS / "tables" / "scorecard.yaml"))
+
+
+def joint_verdict(outcomes: Sequence[str]) -> str:
+    """Judge a claim that has several parts by its weakest, unless some hold and others are contradicted."""
+    if {"supported", "contradicted"} <= set(outcomes):
+        return "mixed"
+    weakest_first = ("contradicted", "negligible", "inconclusive", "supported")
+    return next((outcome for outcome in weakest_first if outcome in outcomes), "untested")
+
+
+def _number(value: float, metric: str) -> str:
+    digits = 1 if metric.startswith("cider") or metric == "saving" else lookup(metric).digits
+    return f"{value:+z.{digits}f}".replace("-", "−")
+
+
+def _effect_text(verdict: Verdict) -> str:
+    metric = verdict.claim["metric"]
+    effect = verdict.comparison.effect
+    assert effect
+    interval = f" [{', '.join(_number(end, metric) for end in effect.interval)}]" if effect.interval else ""
+    return f"{lookup(metric).label.partition(' (')[0]} {_number(effect.mean, metric)}{interval}"
+
+
+def _what_is_left(verdict: Verdict) -> str:
+    """Give the largest effect in the claim's direction that the interval allows, and what would settle it."""
+    interval = verdict.comparison.effect and verdict.comparison.effect.interval
+    if not interval:
+        return verdict.advice
+    end = interval[0] if verdict.claim["expect"] == "lower" else interval[1]
+    return f"an effect beyond {_number(end, verdict.claim['metric'])} is ruled out; {verdict.advice}"
+
+
+@dataclass
+class Row:
+    """One claim in one setting. An untested claim has one row, without parts."""
+
+    number: int
+    claim: PaperClaim
+    test: Test
+    table: Table | None
+    parts: dict[str, Verdict]
+    is_first: bool  # it gives the claim its verdict
+
+    @property
+    def setting(self) -> Setting:
+        return spec().settings[self.test.setting]
+
+    @property
+    def verdict(self) -> str:
+        return joint_verdict([part.outcome for part in self.parts.values()])
+
+    @property
+    def ours(self) -> list[str]:
+        """Give each part's difference with its 95% interval, and its verdict if the parts' differ."""
+        differ = len({part.outcome for part in self.parts.values()}) > 1
+        return [
+            f"{label}{': ' if label else ''}{_effect_text(part)}{f', {part.outcome}' if differ else ''}"
+            for label, part in self.parts.items()
+        ]
+
+    @property
+    def seeds(self) -> str:
+        counts = sorted({part.comparison.effect.n for part in self.parts.values() if part.comparison.effect})
+        return " and ".join(map(str, counts))
+
+    @property
+    def note(self) -> str:
+        if not self.parts:
+            return f"It needs {self.claim.needs or f'the table {self.test.table}.'}"
+        unsettled = {label: part for label, part in self.parts.items() if part.outcome == "inconclusive"}
+        notes = [f"{label}{': ' if label else ''}{_what_is_left(part)}." for label, part in unsettled.items()]
+        return " ".join(note[0].upper() + note[1:] for note in notes)
+
+    @property
+    def command(self) -> str:
+        """Name the table, with what its sweep was given on the command line."""
+        notes = self.table.notes if self.table else []
+        changes = [note.removeprefix(CHANGED)[:-1].replace(", ", " ") for note in notes if note.startswith(CHANGED)]
+        return " ".join(["python sweep.py --tables", self.test.table, *changes])
+
+    def _runs(self) -> list[str]:
+        rows = {row for part in self.parts.values() for row in (part.claim["row"], part.claim["against"])}
+        lines = [line for line in self.table.measured if line.row in rows] if self.table else []
+        return [run for line in lines for seed in line.runs for run in seed]
+
+    @property
+    def has_predictions(self) -> bool:
+        if not self.table:
+            return False
+        return all((self.table.folder / "predictions" / f"{run}.json.gz").exists() for run in self._runs())
+
+    def cells(self) -> dict[str, object]:
+        claim = self.claim
+        records = self.table.records if self.table else {}
+        commits = {records[run].get("commit") or "unknown" for run in self._runs()}
+        return {
+            "number": self.number,
+            "paper": claim.paper,
+            "place": claim.place,
+            "claim": claim.claim,
+            "paper_figure": claim.figure,
+            "data": self.setting.name if self.parts else "",
+            "ours": "; ".join(self.ours),
+            "seeds": self.seeds,
+            "verdict": self.verdict,
+            "note": self.note,
+            "how_it_differs": self.setting.differs if self.parts else "",
+            "command": self.command,
+            "commits": " ".join(sorted(commit[:7] + "-dirty" * commit.endswith("-dirty") for commit in commits)),
+            "predictions": "kept" if self.has_predictions else "",
+        }
+
+
+def rows(results: Path) -> list[Row]:
+    """Fill the scorecard from the stored scores under `results`. Only scores on a test split count."""
+
+    @functools.cache
+    def load(folder: str, name: str) -> tuple[Table | None, dict[str, Verdict]]:
+        plan = read_stored(results / folder / "plans" / f"{name}.json")
+        if not plan or plan["data"] == "demo" or plan["split"] != "test":
+            return None, {}
+        table = Table(results / folder, plan)
+        return table, {found.claim["claim"]: found for found in table.verdicts() if found.comparison.effect}
+
+    filled = []
+    for number, claim in enumerate(spec().claims, 1):
+        own: list[Row] = []
+        for test in claim.tests:
+            table, verdicts = load(spec().settings[test.setting].folder, test.table)
+            if all(name in verdicts for name in test.parts.values()):
+                parts = {label: verdicts[name] for label, name in test.parts.items()}
+                own.append(Row(number, claim, test, table, parts, is_first=not own))
+        filled += own or [Row(number, claim, claim.tests[0], None, {}, is_first=True)]
+    return filled
+
+
+def tally(filled: Sequence[Row]) -> str:
+    """Count the claims' verdicts in a sentence."""
+    counts = Counter(row.verdict for row in filled if row.is_first)
+    order = ("supported", "mixed", "negligible", "contradicted", "inconclusive", "untested")
+    *others, last = (f"{counts[name]} {'is' if counts[name] == 1 else 'are'} {name}" for name in order if counts[name])
+    return f"Of the papers' {counts.total()} claims, {', '.join(others)}{' and ' if others else ''}{last}."
