@@ -63,6 +63,7 @@ claims:
     cider: 4.9
     tests:
       - {setting: coco, table: concreteness_6, parts: {"": Human norms beat vanilla on the subsets}}
+      - {setting: recipe, table: flickr8k_controls, parts: {"": Human norms beat vanilla}}
       - {setting: one_subset, table: flickr8k_replication, parts: {"": Human norms beat vanilla}}
 
   - paper: Concreteness
@@ -75,6 +76,7 @@ claims:
         parts: &controls
           reversed: Reversed concreteness does not beat vanilla
           random: Random scores do not beat vanilla
+      - {setting: recipe, table: flickr8k_controls, parts: *controls}
       - {setting: one_subset, table: flickr8k_replication, parts: *controls}
 
   - paper: Concreteness
