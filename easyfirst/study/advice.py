@@ -34,8 +34,11 @@ def pooled(effect: Effect, peers: Sequence[Effect]) -> Effect:
     )
 
 
-def seed_advice(effect: Effect, family: int, margin: float) -> str:
+def seed_advice(effect: Effect, family: int, margin: float, expect: str = "higher") -> str:
     """Say how many seeds would settle a claim, or why none would. `family` is the number of tests in the table."""
+    # A claim of no gain needs only the interval's upper end inside the margin.
+    if expect == "no_higher" and (to_hold := replace(effect, mean=0).seeds_to_fit(margin - effect.mean)):
+        return f"about {to_hold} seeds would rule out a gain, if the mean holds"
     to_find = effect.seeds_needed(family, MOST_SEEDS)
     to_dismiss = effect.seeds_to_fit(margin)
     if to_dismiss and (not to_find or to_dismiss <= to_find):

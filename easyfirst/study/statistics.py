@@ -141,7 +141,7 @@ class EffectOfOneRun(Effect):
     """One run minus another. Its interval covers the choice of test items alone, and it has no p-value."""
 
     @classmethod
-    def of(cls, values: Array) -> Effect:
+    def of(cls, values: Array) -> EffectOfOneRun:
         return cls(float(values[0, 0]), 1, math.nan, float(values[0, 1:].var()))
 
     @property

@@ -247,7 +247,7 @@ class Table:
         for (metric, _), peers in unsettled.items():
             for found, effect in peers:
                 typical = advice.pooled(effect, [peer for _, peer in peers])
-                found.advice = advice.seed_advice(typical, family, self.margin(metric))
+                found.advice = advice.seed_advice(typical, family, self.margin(metric), found.claim["expect"])
         if self.outdated:
             for found in verdicts:
                 found.advice = "; ".join(filter(None, [_OTHER_DATA, found.advice]))

@@ -70,6 +70,8 @@ def test_among_like_claims_a_larger_effect_never_needs_more_seeds():
 
 def test_advice_tells_the_seeds_from_the_test_set():
     assert seed_advice(Effect(0, 3, 4, 0), 1, 1) == "about 18 seeds would show an effect of this size to be negligible"
+    # t(4) x 2 / sqrt(5) = 2.48 is the first half width under the 2.5 from a mean of -1.5 up to the margin.
+    assert seed_advice(Effect(-1.5, 3, 4, 0), 1, 1, "no_higher").startswith("about 5 seeds would rule out a gain")
     assert seed_advice(Effect(2, 3, 4, 9), 1, 1).startswith("the test set is the limit")
     assert seed_advice(Effect(1, 3, 400, 0), 1, 1).startswith("seeds vary too much")
 
