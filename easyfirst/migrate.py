@@ -34,7 +34,9 @@ def _config(stored: Mapping[str, Any]) -> dict[str, Any]:
     old: dict[str, Any] = _LIMITS | _DEFAULTS | {"corrected": model not in _FIRST_FORM_DIFFERS} | dict(stored)
     values = defaults(*KEYS) | {name: old[name] for name in KEYS if name in old}
     values["extends"] = [int(epochs) for epochs in values["extends"]]
-    values["easy_share"] = 0.0 if values["easy_share"] == 0.5 else values["easy_share"]  # the default, then and now
+    if float(values["easy_share"]) == 0.5:  # the default, which is now written as 0
+        values["easy_share"] = 0.0
+    values["val_share"] = 0.0  # format 1 never set training items aside
     if registry.is_own(model):
         return values | {"model_args": old.get("model_args", {})}
     if model == "nearest":
@@ -46,13 +48,14 @@ def config_file(content: dict[str, Any]) -> dict[str, Any]:
     return _config(content) if is_format1_config(content) else content
 
 
-def _on_dataset(values: dict[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
-    """Lift the limits that had nothing to cut in this dataset. Format 1 never set training items aside."""
-    if data["kind"] != "video" or data.get("clips"):
-        values = values | defaults("max_events", "max_events_decoded")
-    if "speech" not in data["arrays"]:
-        values = values | defaults("speech_words")
-    return values if all(data["items"].values()) else values | {"val_share": 0.0}
+def _idle_keys(data: Mapping[str, Any]) -> list[str]:
+    """Name the keys that have nothing to act on in this dataset, and whose defaults have changed since format 1."""
+    acts = {
+        "max_events max_events_decoded": data["kind"] == "video" and not data.get("clips"),
+        "speech_words": "speech" in data["arrays"],
+        "val_share": not all(data["items"].values()),
+    }
+    return [name for names, active in acts.items() if not active for name in names.split()]
 
 
 def source_of(description: Mapping[str, Any]) -> str:
@@ -81,7 +84,7 @@ def checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
     if saved["format"] != 1:
         return saved
     old = saved["config"]
-    config = _on_dataset(_config(old), saved["data"])
+    config = _config(old) | defaults(*_idle_keys(saved["data"]))
     arguments = _arguments(old["model"], saved["arguments"])
     if registry.is_own(old["model"]):
         config["model_args"] = {name: value for name, value in arguments.items() if name not in registry.FROM_DATA}
@@ -113,10 +116,10 @@ def has_settings(stored: Mapping[str, Any], hardware: str, wanted: Mapping[str, 
         return all((defaults(*KEYS) | dict(stored)).get(name) == value for name, value in wanted.items())
     if stored.get("data") != wanted["data"] or registry.is_own(stored.get("model", "")):
         return False  # a user's model was given arguments that these settings do not show
-    values = _on_dataset(_config(stored), data)
+    values = _config(stored)
     in_bf16 = values["precision"] == "bf16" and "in place of bf16" not in hardware
     values["precision"] = "bf16" if in_bf16 else "tf32" if hardware.endswith(", tf32") else "float32"
-    compared = (wanted.keys() & values.keys()) - set(_unrecorded(values))
+    compared = (wanted.keys() & values.keys()) - {*_unrecorded(values), *_idle_keys(data)}
     return all(wanted[name] == (list(values[name]) if name == "opposites" else values[name]) for name in compared)
 
 

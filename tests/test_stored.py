@@ -50,6 +50,15 @@ def test_a_stored_run_gives_the_captions_and_losses_that_it_gave(release, folder
         assert (losses if stored.ndim == 2 else losses.sum(1)) == pytest.approx(stored, abs=5e-5)
 
 
+@pytest.mark.parametrize("name", ["lstm", "gru", "vltint", "speech_vltint", "two_splits"])
+def test_a_stored_runs_own_config_names_that_run(call, no_java, name):
+    copy_of("d6e49f6")
+    run = Run(f"runs/{name}")
+    weights = run.best.read_bytes()
+    said = call(train, f"--config={run.config_file}", f"out={run.folder}", "splits=", "--reuse")
+    assert f"run: {run.folder}" in said and run.best.read_bytes() == weights
+
+
 def test_scoring_a_stored_run_gives_its_scores_and_keeps_its_files(no_java):
     copy_of("d6e49f6")
     before = read_json(Path("runs/vltint/metrics.json"))
