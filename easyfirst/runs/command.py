@@ -17,7 +17,7 @@ from easyfirst.runs.checks import CHOICES, check
 from easyfirst.runs.lifecycle import Train, complete
 from easyfirst.runs.scores import score_run, show_run
 from easyfirst.runs.splits import splits_of
-from easyfirst.runs.summary import compare_with_nearest, describe_score
+from easyfirst.runs.summary import compare_with_nearest, describe_score, has_cider
 
 
 def _spelt(value: Any) -> str:
@@ -77,6 +77,6 @@ def train_and_score(args: argparse.Namespace, train: Train) -> None:
             split = "test" if "test" in scores else "val"
             print(show_run(scores, dataset.demo))
             print(describe_score(run, config, dataset, split, scores[split]))
-            if config.model.name != "nearest":
+            if config.model.name != "nearest" and has_cider(scores[split]):
                 print(compare_with_nearest(config, dataset, split, scores[split], scorer, train))
     print("\n".join(filter(None, [reuse.describe(edits), f"run: {run.folder}"])))

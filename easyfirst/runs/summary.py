@@ -21,6 +21,11 @@ def _cider(scores: SplitScores) -> Array:
     return replicates(scores["values"][name], scores["items"][name])
 
 
+def has_cider(scores: SplitScores) -> bool:
+    """Tell whether there is a score to describe. A split of one item has none."""
+    return bool({"cider", "cider_mart"} & scores["values"].keys())
+
+
 def _with_interval(values: Array, sign: str = "") -> str:
     low, high = EffectOfOneRun.of(values[None]).interval
     return f"{values[0]:{sign}z.1f} [{low:{sign}z.1f}, {high:{sign}z.1f}]"
@@ -34,10 +39,8 @@ def describe_score(run: Run, config: Config, dataset: Dataset, split: str, score
     """Give CIDEr with its 95% interval over the split's items, and count the distinct captions."""
     predictions, references = texts_of(run, config, dataset, split)
     captions = [caption for item in predictions.values() for caption in item]
-    return (
-        f"{_label(split, dataset)}: CIDEr {_with_interval(_cider(scores))} on {len(references):,} items. "
-        f"Different captions: {len(set(captions)):,} of {len(captions):,}."
-    )
+    score = f"CIDEr {_with_interval(_cider(scores))} on {len(references):,} items" if has_cider(scores) else "no CIDEr"
+    return f"{_label(split, dataset)}: {score}. Different captions: {len(set(captions)):,} of {len(captions):,}."
 
 
 def compare_with_nearest(
