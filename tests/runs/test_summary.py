@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import prepare_data
 import train
 from easyfirst.io import read_json
 
@@ -34,12 +33,12 @@ def test_the_interval_is_that_of_the_items_and_the_captions_are_counted(call, de
     assert high - low == pytest.approx(2 * 1.96 * each.std() / np.sqrt(len(each)), rel=0.1)
 
 
-def test_a_split_of_one_item_has_no_cider_to_compare(call):
+def test_a_split_of_one_item_has_no_cider_to_compare(call, prepare):
     splits = ["train", "train", "train", "val", "test"]
     for item in range(len(splits)):
         np.save(f"{item}.npy", np.random.default_rng(item).normal(size=4))
     rows = [f"{item}.npy,a dog runs,{split}" for item, split in enumerate(splits)]
     Path("manifest.csv").write_text("\n".join(["file,caption,split", *rows]))
-    call(prepare_data, "manifest", "--source=manifest.csv", "--out=tiny")
-    said = call(train, "--config=own_images", "data=tiny", "width=8", "epochs=1")
+    tiny = prepare("manifest", "manifest.csv")
+    said = call(train, "--config=own_images", f"data={tiny.folder}", "width=8", "epochs=1")
     assert "test: no CIDEr. Different captions: 1 of 1." in said and "nearest neighbours" not in said
