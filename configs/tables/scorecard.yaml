@@ -15,7 +15,9 @@ settings:
   one_subset:
     folder: flickr8k
     name: Flickr8k, one subset
-    differs: The same, with one choice of training images for all seeds. The saving is fitted on 500 to 2,000 images.
+    differs: >-
+      The paper's LSTM and recipe at width 256, on ResNet-50 features of one choice of 1,000 images for all seeds. The saving
+      is fitted on 500 to 2,000 images. This model scores below nearest neighbours.
   retuned:
     folder: flickr8k
     name: Flickr8k, retuned LSTM

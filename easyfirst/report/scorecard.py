@@ -123,7 +123,8 @@ class Row:
     @property
     def note(self) -> str:
         if not self.parts:
-            return f"It needs {self.claim.needs or f'the table {self.test.table}.'}"
+            tables = " or ".join(test.table for test in self.claim.tests)
+            return f"It needs {self.claim.needs or f'the table {tables}.'}"
         unsettled = {label: part for label, part in self.parts.items() if part.outcome == "inconclusive"}
         notes = [f"{label}{': ' if label else ''}{_what_is_left(part)}." for label, part in unsettled.items()]
         return " ".join(note[0].upper() + note[1:] for note in notes)
