@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,12 @@ def _hash(content: bytes) -> int:
 
 
 def _hashes(dataset: Dataset, items: Array) -> Array:
-    """Hash each item three ways, (items, 3).
+    """Hash each item four ways, (items, 4).
 
     Its features survive renaming, its name survives re-encoding, and its group is shared by the clips of one video.
+    Its captions survive both renaming and re-encoding. One or two could be another item's by chance, so it takes three.
     """
-    found = np.empty((len(items), 3), np.int64)
+    found = np.empty((len(items), 4), np.int64)
     for row, item in zip(found, items, strict=True):
         record = dataset.record(item)
         frames = dataset.rows("features", item)
@@ -42,12 +44,16 @@ def _hashes(dataset: Dataset, items: Array) -> Array:
         row[1] = _hash(json.dumps([str(record["id"]), min(record["captions"])]).encode())
         row[0] = _hash(some.astype(np.float16).tobytes()) if some.any() else row[1]  # all silences are alike
         row[2] = _hash(f"group {record['group']}".encode()) if "group" in record else row[1]
+        captions = sorted({re.sub(r"\W", "", caption.lower()) for caption in record["captions"]})
+        row[3] = _hash(json.dumps(captions).encode()) if len(captions) >= 3 else row[1]
     return found
 
 
 def seen_by(config: Config, dataset: Dataset) -> dict[str, torch.Tensor]:
     parts = {"train": training_items(config, dataset), "val": splits_of(config, dataset).val}
-    return {name: torch.from_numpy(np.unique(_hashes(dataset, items))) for name, items in parts.items()}
+    hashes = {name: _hashes(dataset, items) for name, items in parts.items()}
+    templates = len(np.unique(hashes["train"][:, 3])) < len(parts["train"])  # captions that repeat identify no item
+    return {name: torch.from_numpy(np.unique(found[:, :3] if templates else found)) for name, found in hashes.items()}
 
 
 def seen_by_checkpoint(saved: dict[str, Any], dataset: Dataset) -> Seen:

@@ -1,5 +1,6 @@
 """The bundled captioner."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,22 @@ def test_it_scores_what_its_card_says(shared, prepare, no_java):
     with Scorer() as scorer:
         scores, _ = score(dict(zip(references, captions, strict=True)), references, ["coco"], scorer)
     assert scores.values["cider"] == pytest.approx(78.6, abs=0.3)
+
+
+def test_its_training_photos_are_known_under_other_names_and_features(shared, prepare):
+    source = shared / "data/flickr8k"
+    name = (source / "Flickr_8k.trainImages.txt").read_text().split()[0]
+    lines = (source / "Flickr8k.token.txt").read_text().splitlines()
+    theirs = [line.split("\t")[1] for line in lines if line.startswith(f"{name}#")]
+    with Path("m.jsonl").open("w") as manifest:
+        for n, split in enumerate(["test", "test", "val", "val", *["train"] * 8]):
+            np.save(f"{n}.npy", np.random.default_rng(n).normal(size=768))
+            print(
+                json.dumps({"file": f"{n}.npy", "captions": ["a dog"] if n else theirs, "split": split}), file=manifest
+            )
+    data = prepare("manifest", "m.jsonl", "--encoder", SIGLIP).folder
+    with pytest.raises(UserError, match="trained on 1 of the 2 test items"):
+        trained(load_config("own_images", {"data": data, "start_from": "pretrained", "epochs": 1}))
 
 
 @pytest.mark.media

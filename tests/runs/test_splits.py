@@ -85,6 +85,28 @@ def test_start_from_refuses_other_clips_of_a_video_that_it_trained_on(photos):
         trained(photos(others, videos={129: "party"}, start_from=first.folder)[0])
 
 
+@pytest.mark.parametrize(("captions", "kinds", "refused"), [(3, 30, True), (2, 30, False), (3, 10, False)])
+def test_start_from_knows_a_renamed_and_encoded_item_by_captions_of_its_own(prepare, captions, kinds, refused):
+    def config(first, style, moved, **keys):
+        rows = []
+        for n in range(30):
+            np.save(f"{first + n}.npy", np.random.default_rng(first + n).normal(size=6))
+            texts = [style(f"a thing{n % kinds} way{way}") for way in range(captions)]
+            split = "test" if n == moved or n >= 25 else "val" if n >= 20 else "train"
+            rows.append({"file": f"{first + n}.npy", "captions": texts, "split": split})
+        Path("manifest.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        data = prepare("manifest", "manifest.jsonl").folder
+        return load_config("own_images", {"data": data, "width": 8, "epochs": 1} | keys)
+
+    start = trained(config(0, str, None))
+    again = config(100, lambda text: f"{text.title()} .", 3, start_from=start.folder)
+    if refused:
+        with pytest.raises(UserError, match=r"trained on 1 of the 6 test items.*103"):
+            trained(again)
+    else:
+        assert trained(again).trained.exists()
+
+
 def test_long_captions_are_trained_on_and_decoded_whole(photos):
     splits = {n: "train" if n < 20 else "val" if n < 25 else "test" for n in range(30)}
     training = prepared(photos(splits, words=45)[0])
