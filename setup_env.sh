@@ -68,3 +68,4 @@ if ! { has_java || { conda_create "$PWD/.venv/java" openjdk=17 && has_java; }; }
         "To add it on Debian or Ubuntu: sudo apt install default-jre-headless" >&2
 fi
 touch "$stamp"
+echo "Installed. To use it: source .venv/bin/activate" >&2

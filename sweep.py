@@ -186,7 +186,7 @@ def main() -> int:
     tables = write_tables(plans, entries, log_file)
     if request.demo and not args.demo:
         point_to_real_data(args.tables)
-    if page := report.build_index(args.results):
+    if (page := report.build_index(args.results)) and not args.config:
         print(f"\nOpen {page}. It says what became of each claim of the papers on real data, and links every report.")
     if unfinished := {entry.key for entry in entries if not entry.record}:
         log(f"error: {how_many(len(unfinished), 'run')} failed or did not finish. Run the sweep again to retry.")

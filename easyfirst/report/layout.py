@@ -118,7 +118,7 @@ def _against_nearest(table: Table) -> str:
     metric = table.nearest_metric
     openings = {
         "does not clear": "Not above the nearest-neighbour baseline",
-        "within noise": "Above the nearest-neighbour baseline, but not shown to be beyond the noise,",
+        "within noise": "Ahead of the nearest-neighbour baseline, but within the noise,",
     }
     sentences = []
     for outcome, opening in openings.items():

@@ -247,7 +247,7 @@ def pair(ours: Predictions, theirs: References, protocol: str | None = None, spl
         examples = [next(iter(names), "nothing") for names in (ours.sentences, theirs.texts)]
         raise UserError(
             f"{ours.label}: no prediction matches a reference: their ids look like {examples[0]!r} and "
-            f"{examples[1]!r}. Check the split."
+            f"{examples[1]!r}. Give both the same ids or paths, and check the split."
         )
     split = _the_split(ours, theirs, matched.values(), split)
     references = {name: texts for name, texts in theirs.texts.items() if theirs.splits[name] == split}
