@@ -156,6 +156,7 @@ def test_one_video_goes_through_extraction_and_training_to_webvtt(tmp_path, prep
     assert {dataset.words[i] for i in dataset.arrays["scene_words"][0] if i >= 0} == {*COLOURS}
     assert not counted(dataset)
     settings = {"data": dataset.folder, "word_vectors": dataset.folder / "word_vectors.npz", "word_width": 8}
+    settings["min_count"] = 1  # each colour occurs once
     done = trained(load_config("own_videos", settings | {"epochs": 80, "validate_steps": 20, "width": 48, "lr": 0.005}))
     run("caption.py", "--run", done.folder, "x.mp4", "--segments=0-1.5,2-3.5,4-5.5", "--out=x.vtt")
     assert [(line.start, line.text) for line in read_subtitles(tmp_path / "x.vtt")] == list(
