@@ -263,6 +263,8 @@ EasySentences(range(24), switch=2, order="last").attach(trainer)
 trainer.train()
 if trainer.is_world_process_zero():
     torch.save(model.lm_head.weight, f"{settings.world_size}.pt")
+trainer.accelerator.wait_for_everyone()
+trainer.accelerator.end_training()  # a process group that is still open can abort Python's exit
 """
 
 
