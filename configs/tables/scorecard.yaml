@@ -12,6 +12,12 @@ settings:
       The paper's LSTM and recipe at width 256, on ResNet-50 features of 1,000 images that each seed draws anew. The paper
       has width 512 and 4,000 or more COCO images, and 3D poses for its Tables I and V. Our model scores below nearest
       neighbours.
+  other_seeds:
+    folder: flickr8k
+    name: Flickr8k, second study
+    differs: >-
+      The paper's LSTM and recipe at width 256, on 1,000 images that each seed draws anew. We planned it after the first
+      study left the word losses unsettled. It shares no run with that study, but it shares the test set.
   one_subset:
     folder: flickr8k
     name: Flickr8k, one subset
@@ -103,6 +109,7 @@ claims:
       - setting: yoga
         table: concreteness_1
         parts: &soft {words: Soft beats hard for words, sentences: Soft beats hard for sentences}
+      - {setting: other_seeds, table: flickr8k_word_losses, parts: {words: Soft beats hard for words}}
       - {setting: recipe, table: flickr8k_losses, parts: *soft}
 
   - paper: Concreteness
@@ -129,6 +136,7 @@ claims:
       - setting: yoga
         table: concreteness_1
         parts: &grounds {captions: Soft word loss beats vanilla at captioning, retrieval: Soft word loss harms retrieval}
+      - {setting: other_seeds, table: flickr8k_word_losses, parts: *grounds}
       - {setting: recipe, table: flickr8k_retrieval, parts: *grounds}
 
   - paper: Concreteness
