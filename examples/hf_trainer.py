@@ -184,6 +184,8 @@ def main(argv: list[str] | None = None) -> None:
         if args.curriculum != "none":
             add_curriculum(trainer, processor, args.curriculum, captions)
         trainer.train()
+    trainer.accelerator.wait_for_everyone()
+    trainer.accelerator.end_training()  # under torchrun, a process group that is still open can abort Python's exit
 
     if trainer.is_world_process_zero():
         if args.save:

@@ -27,6 +27,13 @@ def example(monkeypatch):
     return importlib.import_module
 
 
+def torchrun(ranks, script, *arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    command = [*launcher, ROOT / "examples" / script, *arguments]
+    return subprocess.check_output(command, env=environment, text=True, timeout=600)
+
+
 def test_the_opening_examples_of_concreteness_print_what_they_say(capsys):
     lines = ast.get_docstring(ast.parse((ROOT / "concreteness.py").read_text())).splitlines()
     exec(textwrap.dedent("\n".join(line for line in lines if line.startswith("    "))), {})
@@ -43,10 +50,7 @@ def test_the_plain_loop_starts_with_the_concrete_words_and_learns(example, capsy
 @pytest.mark.slow
 def test_two_ranks_that_resume_train_what_one_rank_does():
     def loss(ranks, *arguments):
-        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
-        environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
-        command = [*launcher, ROOT / "examples/two_ranks.py", *arguments]
-        printed = subprocess.check_output(command, env=environment, text=True, timeout=600)
+        printed = torchrun(ranks, "two_ranks.py", *arguments)
         return float(re.search(r"^loss: (.*)$", printed, re.MULTILINE)[1])
 
     alone = loss(1, "--accumulation=1", "--steps=30")
@@ -97,6 +101,15 @@ def test_a_hub_model_learns_to_caption_a_folder(example, photos, tiny_llava, cap
     assert json.loads(Path("new/p.json").read_text()) == {str(n): f"a {COLOURS[n]} square" for n in range(4)}
     assert Path("tuned/model.safetensors").exists()
     assert ("of the captions fit" in capsys.readouterr().out) == (curriculum == "agreement")
+
+
+@pytest.mark.slow
+@pytest.mark.media
+def test_two_ranks_fine_tune_a_hub_model_and_one_writes_its_captions(photos, tiny_llava):
+    arguments = ["photos", "--model=tiny", "--processor={}", "--out=p.json", "--steps=120", "--lr=0.01"]
+    printed = torchrun(2, "hf_trainer.py", *arguments, "--curriculum=concreteness")
+    assert printed.count("Wrote 4 captions") == 1
+    assert json.loads(Path("p.json").read_text()) == {str(n): f"a {COLOURS[n]} square" for n in range(4)}
 
 
 @pytest.mark.media
