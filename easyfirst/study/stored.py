@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+from functools import partial
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -16,6 +17,9 @@ from easyfirst.runs.folder import Marked, Run
 from easyfirst.runs.names import decoding_settings, name_prefix, weight_settings
 from easyfirst.runs.scores import SplitScores, texts_of
 from easyfirst.study.plans import FORMAT
+
+# The keys that switch on a further measure of a trained model, each with the keys that only it reads.
+_MEASURES = {"retrieval": ("retrieval_pool", "mixture_components"), "recall": (), "scene_use": (), "opposites": ()}
 
 
 class RunRecord(TypedDict):
@@ -103,13 +107,19 @@ def store_scores(folder: Path, run: Run, config: Config, dataset: Dataset, score
     return name
 
 
+def _needed(settings: dict[str, Any]) -> dict[str, Any]:
+    """Drop the keys of the measures that are off. Measuring more changes no other score."""
+    idle = {key for switch, keys in _MEASURES.items() if not settings[switch] for key in (switch, *keys)}
+    return {name: value for name, value in settings.items() if name not in idle}
+
+
 def find_stored(folder: Path, config: Config, dataset: Dataset) -> str | None:
-    """Name the record that has a config's settings and split. Of several, take the one whose code is nearest."""
+    """Name a record that has a config's scores. Of several, take the one whose settings, and then code, are nearest."""
     wanted = _settings(config, dataset)
     found = {}
     for file in sorted((folder / "scores").glob(f"{name_prefix(config)}-*.json")):
         record: RunRecord = read_stored(file)
-        is_scored = config.runtime.splits[0] in record["splits"]
-        if is_scored and migrate.has_settings(record["settings"], record["hardware"], wanted, dataset.description):
-            found[file.stem] = (-record["format"], len(code.changed(record.get("code"), config)))
+        has = partial(migrate.has_settings, record["settings"], record["hardware"], data=dataset.description)
+        if config.runtime.splits[0] in record["splits"] and has(_needed(wanted)):
+            found[file.stem] = (not has(wanted), -record["format"], len(code.changed(record.get("code"), config)))
     return min(found, key=found.__getitem__, default=None)

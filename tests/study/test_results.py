@@ -56,6 +56,16 @@ def test_stored_scores_stand_in_for_a_run_only_when_asked_and_never_pass_for_new
         call(sweep, table(), "--no-train")
 
 
+def test_stored_scores_serve_a_table_that_measures_less_but_not_one_that_measures_more_or_decodes_otherwise(call):
+    call(sweep, table(set={"retrieval": True, "retrieval_pool": 10}))
+    before = lines()[0]["rouge_l"]
+    shutil.rmtree("runs")
+    for other in ({"retrieval": True}, {"scene_use": True}, {"beam": 2}):
+        assert "1 to train" in call(sweep, table(set=other), "--reuse", "--list")
+    assert "0 to train" in call(sweep, table(), "--reuse")
+    assert lines()[0]["rouge_l"] == before
+
+
 def test_a_new_scorer_never_changes_a_row_of_another_table(call, monkeypatch):
     call(sweep, table())
     [stored] = Path("results/demo/scores").iterdir()
