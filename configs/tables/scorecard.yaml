@@ -18,12 +18,18 @@ settings:
     differs: >-
       The paper's LSTM and recipe at width 256, on 1,000 images that each seed draws anew. We planned it after the first
       study left the word losses unsettled. It shares no run with that study, but it shares the test set.
+  sizes:
+    folder: flickr8k
+    name: Flickr8k, three sizes
+    differs: >-
+      The paper's LSTM and recipe at width 256, on 500, 1,000 and 2,000 images that each seed draws anew. The saving is a
+      share of 1,000 images, and is fitted to BLEU-4 as in the paper.
   one_subset:
     folder: flickr8k
     name: Flickr8k, one subset
     differs: >-
-      The paper's LSTM and recipe at width 256, on ResNet-50 features of one choice of 1,000 images for all seeds. The saving
-      is fitted on 500 to 2,000 images. This model scores below nearest neighbours.
+      The paper's LSTM and recipe at width 256, on ResNet-50 features of one choice of 1,000 images for all seeds. This model
+      scores below nearest neighbours.
   retuned:
     folder: flickr8k
     name: Flickr8k, retuned LSTM
@@ -61,8 +67,8 @@ claims:
       - {setting: recipe, table: flickr8k_retrieval, parts: {"": Concreteness beats vanilla at captioning}}
       - {setting: one_subset, table: flickr8k_replication, parts: {"": Concreteness beats vanilla}}
       - {setting: retuned, table: flickr8k_ladder, parts: {"": "Paper's LSTM: concreteness beats vanilla"}}
-      - {setting: every_step, table: flickr8k_ladder, parts: {"": "Strong: concreteness beats vanilla"}}
-      - {setting: siglip, table: flickr8k_ladder, parts: {"": "SigLIP: concreteness beats vanilla"}}
+      - {setting: every_step, table: flickr8k_good_captioners, parts: {"": "Strong: concreteness beats vanilla"}}
+      - {setting: siglip, table: flickr8k_good_captioners, parts: {"": "SigLIP: concreteness beats vanilla"}}
 
   - paper: Concreteness
     place: Tables VI and VII
@@ -118,7 +124,7 @@ claims:
     figure: 40% of 50,000 images
     tests:
       - {setting: coco, table: concreteness_3, parts: {"": Concreteness saves data}}
-      - {setting: one_subset, table: flickr8k_saving, parts: {"": Concreteness saves data}}
+      - {setting: sizes, table: flickr8k_saving, parts: {"": Concreteness saves data}}
 
   - paper: Concreteness
     place: Table I
