@@ -23,7 +23,8 @@ settings:
     name: Flickr8k, three sizes
     differs: >-
       The paper's LSTM and recipe at width 256, on 500, 1,000 and 2,000 images that each seed draws anew. The saving is a
-      share of 1,000 images, and is fitted to BLEU-4 as in the paper.
+      share of 1,000 images, fitted to BLEU-4. The fit keeps the intercepts that the paper drops. With them, the paper's own
+      numbers give 32%.
   one_subset:
     folder: flickr8k
     name: Flickr8k, one subset
