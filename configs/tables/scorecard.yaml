@@ -56,6 +56,12 @@ settings:
     differs: >-
       The paper's videos, sentences and scorer, but the input is what the cook says. The model is one layer of VLTinT at
       width 96 that can copy spoken words, trained for 8 epochs in place of 50.
+  speech_other_seeds:
+    folder: youcook2_speech
+    name: YouCook2 from speech, second study
+    differs: >-
+      The paper's videos, sentences and scorer, but the input is what the cook says. The small model, its training and the
+      test set are the first study's, and the seeds are not.
 
 claims:
   - paper: Concreteness
@@ -166,6 +172,7 @@ claims:
       - {setting: activitynet, table: clearvid_2, parts: &beats {"": CLearViD beats VLTinT}}
       - {setting: youcook2, table: clearvid_3, parts: *beats}
       - {setting: msrvtt, table: msrvtt_ablation, parts: *beats}
+      - {setting: speech_other_seeds, table: youcook2_speech_repetition, parts: *beats}
       - {setting: speech, table: youcook2_speech_ablation, parts: *beats}
 
   - paper: CLearViD
@@ -223,6 +230,7 @@ claims:
     tests:
       - {setting: activitynet, table: clearvid_2, parts: &repeats {"": CLearViD repeats itself less than VLTinT}}
       - {setting: youcook2, table: clearvid_3, parts: *repeats}
+      - {setting: speech_other_seeds, table: youcook2_speech_repetition, parts: *repeats}
       - {setting: speech, table: youcook2_speech_ablation, parts: *repeats}
 
   - paper: CLearViD
