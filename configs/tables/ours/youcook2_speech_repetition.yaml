@@ -1,5 +1,5 @@
-# The rows are two of youcook2_speech_ablation's, with five other seeds, fixed before any of them ran. They give an interval
-# of about ±1.1 RE-4, which is too wide to find the paper's differences of 0.74 and less.
+# The rows are two of youcook2_speech_ablation's, with five other seeds, fixed before any of them ran. Their number was set by
+# the hours that a CPU allows, and may be too small to find the paper's differences of 0.74 RE-4 and less.
 title: "YouCook2 from speech: CLearViD against VLTinT, with other seeds"
 config: youcook2_speech_vltint
 seeds: 5
